@@ -1,0 +1,64 @@
+"""Progress and warnings, on standard error. Markup is off: class names are users' text."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+# Only the level is used: raising it quietens tailwise, as other processes than the first do.
+logger = logging.getLogger("tailwise")
+_stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+_SECONDS_BETWEEN_LOG_LINES = 30
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which a terminal would otherwise obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)
+
+
+def some_of(names: Sequence[str], shown: int = 5) -> str:
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(f"'{name}'" for name in names[:shown]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    ending = "" if number == 1 else "es" if noun.endswith(("s", "ch")) else "s"
+    return f"{number:,} {noun}{ending}"
+
+
+def note(message: str) -> None:
+    if logger.level <= logging.INFO:
+        _stderr.print(printable(message))
+
+
+def warn(message: str) -> None:
+    if logger.level <= logging.WARNING:
+        _stderr.print(f"Warning: {printable(message)}", style="yellow")
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances a bar; in a log file, an occasional line instead."""
+    if _stderr.is_terminal and logger.level <= logging.INFO:
+        columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+        with Progress(*columns, "left", console=_stderr, transient=True) as bar:
+            task = bar.add_task(title, total=total, completed=done)
+            yield lambda steps: bar.advance(task, steps)
+        return
+
+    started = logged = time.monotonic()
+    advanced = 0
+
+    def advance(steps: int) -> None:
+        nonlocal advanced, logged
+        advanced += steps
+        if advanced and (now := time.monotonic()) - logged > _SECONDS_BETWEEN_LOG_LINES:
+            logged = now
+            minutes = (now - started) / advanced * (total - done - advanced) / 60
+            note(f"{title}: {done + advanced:,} of {total:,}, {minutes:.1f} min left")
+
+    yield advance
