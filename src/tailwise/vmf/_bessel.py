@@ -1,0 +1,110 @@
+"""The normaliser C_p and its relatives, at a cost that depends on neither kappa nor p.
+
+Everything is written in kappa^2, which keeps it smooth at kappa = 0. Low orders are reached from
+a higher one by the downward recurrence, whose length depends on p alone, so there is no seam.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from tailwise.vmf._debye import Expansion, expansion
+
+
+def log_normalizer(kappa: Tensor | float, dim: int) -> Tensor:
+    """log C_p(kappa), where C_p = (2 pi)^(p/2) I_v(kappa) / kappa^v and v = p/2 - 1.
+
+    The density is exp(kappa mu.z) / C_p. Elementwise and differentiable, for kappa >= 0.
+    """
+    kappa, dtype = widened(kappa)
+    plan = expansion(dim, kappa.dtype == torch.float64)
+    square = kappa.square()
+    s = (square + plan.order**2).sqrt()
+    result = s - plan.order * (plan.order + s).log() - s.log() / 2 + _series(s, plan)
+    for ratio in _ratios(square, s, plan)[1:]:
+        result = result - ratio.log()
+    return (result + (dim - 1) / 2 * math.log(2 * math.pi)).to(dtype)
+
+
+def mean_resultant(kappa: Tensor | float, dim: int) -> Tensor:
+    """A_p(kappa) = I_(v+1)(kappa) / I_v(kappa): the derivative of log C_p, and the length of E[z].
+
+    Elementwise and differentiable, for kappa >= 0.
+    """
+    kappa, dtype = widened(kappa)
+    return (kappa * resultant_per_kappa(kappa.square(), dim)).to(dtype)
+
+
+def resultant_per_kappa(square: Tensor, dim: int) -> Tensor:
+    """A_p(kappa) / kappa, from kappa^2."""
+    plan = expansion(dim, square.dtype == torch.float64)
+    return _ratios(square, (square + plan.order**2).sqrt(), plan)[-1]
+
+
+def log_normalizer_change(square: Tensor, increase: Tensor, dim: int) -> Tensor:
+    """log C_p(sqrt(square + increase)) - log C_p(sqrt(square)), differentiable in `increase`.
+
+    The difference is taken term by term, so nothing large is subtracted and float32 suffices.
+    """
+    change: Tensor = _Change.apply(square, increase, dim)
+    return change
+
+
+def widened(value: Tensor | float) -> tuple[Tensor, torch.dtype]:
+    """`value` in the best precision that its device has, and the type that a result should take."""
+    if not isinstance(value, Tensor):
+        value = torch.as_tensor(value, dtype=torch.float64)
+    widest = torch.float32 if value.device.type == "mps" else torch.float64
+    return value.to(widest), torch.promote_types(value.dtype, torch.float32)
+
+
+class _Change(torch.autograd.Function):
+    """Keeps one batch x classes tensor for the backward pass, where autograd would keep twenty."""
+
+    @staticmethod
+    def forward(ctx: Any, square: Tensor, increase: Tensor, dim: int) -> Tensor:
+        plan = expansion(dim, increase.dtype == torch.float64)
+        s_squared = square + plan.order**2
+        s, moved_s = s_squared.sqrt(), (s_squared + increase).sqrt_()
+        gap = increase / (moved_s + s)
+        change = _series(moved_s, plan).sub_(_series(s, plan)).add_(gap)
+        change.sub_((gap / (plan.order + s)).log1p_(), alpha=plan.order)
+        change.sub_(torch.div(moved_s, s, out=gap).log_(), alpha=0.5)
+        moved = _ratios(square + increase if plan.steps else square, moved_s, plan)
+        if plan.steps:
+            for before, after in zip(_ratios(square, s, plan)[1:], moved[1:], strict=True):
+                change.sub_((after / before).log_())
+        ctx.save_for_backward(moved[-1])
+        return change
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, None]:
+        return None, (gradient * ctx.saved_tensors[0]).mul_(0.5), None
+
+
+def _series(s: Tensor, plan: Expansion) -> Tensor:
+    t = s.reciprocal() * plan.order
+    return _polynomial(plan.series, t) * t
+
+
+def _ratios(square: Tensor, s: Tensor, plan: Expansion) -> list[Tensor]:
+    """I_(v+1) / (kappa I_v) at the expansion's order, then at each order down to the one wanted."""
+    inverse = s.reciprocal()
+    slope = _polynomial(plan.slope_series, inverse * plan.order)
+    ratios = [torch.addcmul((plan.order + s).reciprocal(), slope, inverse.square(), value=-1)]
+    for step in range(plan.steps):
+        ratios.append((2 * (plan.order - step) + square * ratios[-1]).reciprocal())
+    return ratios
+
+
+def _polynomial(coefficients: tuple[float, ...], t: Tensor) -> Tensor:
+    result = (t * coefficients[-1]).add_(coefficients[-2])
+    for coefficient in reversed(coefficients[:-2]):
+        result = result * t
+        if coefficient:
+            result.add_(coefficient)
+    return result
