@@ -1,0 +1,80 @@
+"""What the losses share: full precision, the class prior and the hooks that a loop calls."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Literal, Self
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+from torch.amp.autocast_mode import is_autocast_available
+
+Counts = Tensor | ArrayLike
+Form = Literal["inside", "outside"]
+
+# Stands for log 0: it vanishes in any softmax, yet 0 times it is 0 and not NaN.
+LOG_ZERO = -1e4
+
+
+class Loss(nn.Module):
+    """A module whose buffers follow it between devices but never drop below float32."""
+
+    def end_epoch(self) -> None:
+        """Call after each epoch. Most losses keep no state and do nothing."""
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        def keeping_precision(tensor: Tensor) -> Tensor:
+            result = fn(tensor)
+            narrowed = result.is_floating_point() and result.element_size() < 4
+            return tensor.to(result.device) if narrowed else result
+
+        super()._apply(keeping_precision, recurse)
+        return self
+
+
+class ClassifierLoss(Loss):
+    """Called with scores (batch x classes) and targets: indices, or one distribution per row."""
+
+    def _learnt_log_prior(self, log_prior: Tensor) -> Tensor | None:
+        """How much of its batches' prior stays in the scores; None if they are not logits."""
+        return log_prior
+
+
+def without_autocast(tensor: Tensor) -> AbstractContextManager[object]:
+    kind = tensor.device.type
+    return torch.autocast(kind, enabled=False) if is_autocast_available(kind) else nullcontext()
+
+
+def full_precision(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+def as_distribution(target: Tensor, scores: Tensor) -> Tensor:
+    """Targets as one distribution per row of `scores`."""
+    if target.shape == scores.shape:
+        return target.to(scores.dtype)
+    if target.shape != scores.shape[:1] or target.is_floating_point():
+        raise ValueError(
+            f"targets must be {len(scores)} class indices or have the scores' shape "
+            f"{tuple(scores.shape)}, not {target.dtype} of shape {tuple(target.shape)}"
+        )
+    return torch.zeros_like(scores).scatter_(1, target.long()[:, None], 1.0)
+
+
+def checked_counts(class_counts: Counts) -> Tensor:
+    counts = torch.as_tensor(class_counts).to(torch.float32)
+    if counts.ndim != 1 or not (counts.isfinite() & (counts >= 0)).all() or counts.sum() <= 0:
+        raise ValueError("class_counts must be one count per class, none negative and not all 0")
+    return counts
+
+
+def log_prior(class_counts: Counts) -> Tensor:
+    counts = checked_counts(class_counts)
+    return (counts / counts.sum()).log().clamp_min(LOG_ZERO)
+
+
+def check_contrastive(temperature: float, form: Form) -> None:
+    if not temperature > 0:
+        raise ValueError(f"temperature must be above 0, not {temperature}")
+    if form not in ("inside", "outside"):
+        raise ValueError(f"form must be 'inside' or 'outside', not {form!r}")

@@ -1,0 +1,37 @@
+"""Logit adjustment (Menon et al., ICLR 2021), in training or after it. Use one, never both."""
+
+import torch
+from torch import Tensor
+
+from tailwise.losses._base import LOG_ZERO, ClassifierLoss, Counts, full_precision, log_prior
+from tailwise.losses._cross_entropy import softmax_cross_entropy
+
+
+class LogitAdjustedLoss(ClassifierLoss):
+    """Cross-entropy of s + strength x log(pi). Predict with the scores s as they are.
+
+    `class_counts` are those of what the loss sees: after a sampler, pass its `class_counts`.
+    """
+
+    log_prior: Tensor
+
+    def __init__(self, class_counts: Counts, strength: float = 1.0) -> None:
+        super().__init__()
+        self.strength = strength
+        self.register_buffer("log_prior", log_prior(class_counts))
+
+    def forward(self, scores: Tensor, target: Tensor) -> Tensor:
+        return softmax_cross_entropy(scores + self.strength * self.log_prior, target)
+
+    def _learnt_log_prior(self, log_prior: Tensor) -> Tensor:
+        return log_prior - self.strength * self.log_prior
+
+
+def adjust_logits(scores: Tensor, class_counts: Counts, strength: float = 1.0) -> Tensor:
+    """s - strength x log(pi), for scores trained with plain cross-entropy.
+
+    A class with a count of 0 gets the lowest score there is, so it is never predicted.
+    """
+    scores = full_precision(scores)
+    prior = log_prior(class_counts).to(scores.device)
+    return (scores - strength * prior).where(prior > LOG_ZERO, torch.finfo(scores.dtype).min)

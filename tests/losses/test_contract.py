@@ -1,0 +1,109 @@
+"""What every loss must do. A loss joins this suite by being in the registry."""
+
+from typing import get_args
+
+import pytest
+import torch
+from helpers import QUICK, flags
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tailwise.config import ContrastiveName, LossName
+from tailwise.losses._registry import CLASSIFIER_LOSSES, CONTRASTIVE_LOSSES, Setting
+
+LOSSES = CLASSIFIER_LOSSES | CONTRASTIVE_LOSSES
+Y = torch.tensor([0, 0, 0, 1, 1, 3])
+each_loss = pytest.mark.parametrize("name", LOSSES)
+
+
+def build(name, counts=(70000, 30, 0, 1)):
+    """Four classes in four dimensions, so that one input suits both kinds of loss."""
+    return LOSSES[name](Setting(counts, epochs=1, scale=4, dim=4, temperature=0.1))
+
+
+def test_options_name_exactly_these():
+    assert {*get_args(LossName)} == {*CLASSIFIER_LOSSES}
+    assert {*get_args(ContrastiveName)} == {*CONTRASTIVE_LOSSES, "none"}
+
+
+@each_loss
+def test_gradcheck(name):
+    criterion, x = build(name).double(), torch.randn(6, 4, dtype=torch.float64, requires_grad=True)
+    criterion(x, Y)
+    assert torch.autograd.gradcheck(lambda x: criterion.eval()(x, Y), x)
+
+
+@each_loss
+def test_descent_lowers_it(name):
+    criterion, x = build(name, (3, 2, 0, 1)), torch.randn(6, 4, requires_grad=True)
+    optimizer, losses = torch.optim.Adam([x], 0.1), []
+    for _ in range(30):
+        optimizer.zero_grad()
+        losses.append(criterion(x, Y))
+        losses[-1].backward()
+        optimizer.step()
+        criterion.end_epoch()
+    assert losses[-1] < losses[0]
+
+
+@each_loss
+@given(
+    seed=st.integers(0, 99),
+    size=st.sampled_from([1e-3, 1, 1e2, 1e4, 1e30]),
+    batch=st.integers(1, 9),
+    dtype=st.sampled_from([torch.float32, torch.bfloat16]),
+    autocast=st.booleans(),
+)
+def test_finite_under_extreme_scores_absent_classes_and_autocast(
+    name, seed, size, batch, dtype, autocast
+):
+    generator = torch.Generator().manual_seed(seed)
+    x = (size * torch.randn(batch, 4, generator=generator)).to(dtype).requires_grad_()
+    with torch.autocast("cpu", enabled=autocast):
+        loss = build(name)(x, torch.randint(4, (batch,), generator=generator))
+    loss.backward()
+    assert (loss.shape, loss.dtype) == ((), torch.float32)
+    assert loss.isfinite()
+    assert x.grad.isfinite().all()
+
+
+@each_loss
+def test_half_precision_changes_nothing(name):
+    x, halved = torch.randn(6, 4).half(), build(name).half()
+    with torch.autocast("cpu"):
+        assert halved(x, Y) == build(name)(x.float(), Y)
+    assert all(buffer.element_size() >= 4 for buffer in halved.buffers())
+
+
+@each_loss
+def test_state_is_saved_and_restored(name):
+    used, restored, x = build(name), build(name), torch.randn(6, 4)
+    used(torch.randn(6, 4), Y)
+    used.end_epoch()
+    restored.load_state_dict(used.state_dict())
+    assert restored(x, Y) == used(x, Y)
+
+
+@each_loss
+def test_follows_its_device_and_never_reads_from_it(name):
+    assert build(name).to("meta")(torch.randn(6, 4).to("meta"), Y.to("meta")).is_meta
+
+
+@each_loss
+def test_order_of_rows_does_not_matter(name):
+    x = torch.randn(6, 4)
+    torch.testing.assert_close(build(name)(x, Y), build(name)(x.flip(0), Y.flip(0)))
+
+
+@pytest.mark.parametrize("name", CLASSIFIER_LOSSES)
+def test_one_hot_targets_equal_indices(name):
+    x = torch.randn(6, 4)
+    assert build(name)(x, Y) == build(name)(x, torch.eye(4)[Y])
+
+
+@each_loss
+def test_trains_through_the_command_line(name, cli, data, tmp_path):
+    role = "--loss" if name in CLASSIFIER_LOSSES else "--contrastive"
+    status, out, _ = cli("train", data, "--out", tmp_path, role, name, *flags(QUICK))
+    assert status == 0
+    assert float(out.split("(balanced accuracy)")[1].split("%")[0]) > 80
