@@ -1,0 +1,124 @@
+"""Scores of predictions, with intervals that hold for classes of one or two images."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailwise.metrics._imbalance import SHOT_GROUPS, shot_groups
+
+Labels = NDArray[np.int64]
+Floats = NDArray[np.floating[Any]]
+
+NO_ANSWER = -1
+Z_95 = 1.959963984540054
+_BINS = 15
+
+
+def score(
+    labels: Labels,
+    predicted: Labels,
+    confidence: Floats | None,
+    classes: Sequence[str],
+    train_counts: Sequence[int],
+    shots: tuple[int, int],
+) -> dict[str, Any]:
+    """The scores of metrics.json. A prediction of NO_ANSWER is a miss."""
+    correct = predicted == labels
+    support = np.bincount(labels, minlength=len(classes))
+    hits = np.bincount(labels[correct], minlength=len(classes))
+    called = np.bincount(predicted[predicted != NO_ANSWER], minlength=len(classes))
+    scored, groups = support > 0, shot_groups(train_counts, shots)
+    members = {"balanced_accuracy": scored} | {g: scored & (groups == g) for g in SHOT_GROUPS}
+    means = {name: mean_or_none(hits[m] / support[m]) for name, m in members.items()}
+    answered = predicted != NO_ANSWER
+    bins = []
+    if confidence is not None:
+        bins = reliability(labels[answered], correct[answered], confidence[answered])
+    recall = hits[scored] / support[scored]
+    mix = np.asarray(train_counts)[scored]
+    return {
+        "images": len(labels),
+        "shots": list(shots),
+        **means,
+        "accuracy": mean_or_none(correct),
+        "natural_accuracy": float(np.average(recall, weights=mix)) if scored.any() else None,
+        "macro_f1": mean_or_none(2 * hits[scored] / (support + called)[scored]),
+        "ece": sum(b["share"] * abs(b["accuracy"] - b["confidence"]) for b in bins)
+        if bins
+        else None,
+        "intervals": {
+            name: mean_recall_interval(hits[m], support[m]) for name, m in members.items()
+        },
+        "per_class": {
+            name: {
+                "train": int(train_counts[i]),
+                "support": int(support[i]),
+                "recall": float(hits[i] / support[i]) if support[i] else None,
+                "precision": float(hits[i] / called[i]) if called[i] else None,
+                "interval": wilson_interval(hits[i], support[i]) if support[i] else None,
+            }
+            for i, name in enumerate(classes)
+        },
+    }
+
+
+def mean_or_none(values: NDArray[Any]) -> float | None:
+    return float(values.mean()) if len(values) else None
+
+
+def class_means(labels: Labels, values: NDArray[Any], classes: int = 0) -> Floats:
+    """The mean of `values` within each class; NaN for a class with no rows."""
+    with np.errstate(invalid="ignore"):
+        return np.bincount(labels, values, classes) / np.bincount(labels, minlength=classes)
+
+
+def group_means(
+    labels: Labels, values: NDArray[Any], train_counts: Sequence[int], shots: tuple[int, int]
+) -> dict[str, float | None]:
+    """Means with classes weighted equally: over `all` of them, and in each shot group."""
+    means, groups = class_means(labels, values, len(train_counts)), shot_groups(train_counts, shots)
+    known = ~np.isnan(means)
+    by_group = {group: mean_or_none(means[known & (groups == group)]) for group in SHOT_GROUPS}
+    return {"all": mean_or_none(means[known]), **by_group}
+
+
+def balanced_weights(labels: Labels) -> Floats:
+    """Row weights that sum to 1 and give every class the same total."""
+    weights: Floats = 1 / np.bincount(labels)[labels]
+    return weights / weights.sum()
+
+
+def wilson_interval(hits: float, trials: float) -> list[float]:
+    centre = (hits + Z_95**2 / 2) / (trials + Z_95**2)
+    spread = Z_95 * np.sqrt(max(0, hits * (1 - hits / trials)) + Z_95**2 / 4) / (trials + Z_95**2)
+    low = 0.0 if hits <= 0 else float(centre - spread)
+    return [low, 1.0 if hits >= trials else float(centre + spread)]
+
+
+def mean_recall_interval(hits: Labels, support: Labels) -> list[float] | None:
+    """A Wilson interval for the mean of several recalls, at the effective size K^2 / sum(1 / n).
+
+    A bootstrap would give a class with two hits in two images no variance at all.
+    """
+    if not len(support):
+        return None
+    trials = len(support) ** 2 / float((1 / support).sum())
+    return wilson_interval(float((hits / support).mean()) * trials, trials)
+
+
+def reliability(
+    labels: Labels, correct: NDArray[np.bool_], confidence: Floats
+) -> list[dict[str, float]]:
+    """The occupied ones of 15 equal confidence bins, with classes weighted equally."""
+    weights = balanced_weights(labels)
+    index = np.clip(np.ceil(confidence * _BINS) - 1, 0, _BINS - 1)
+    return [
+        {
+            "share": float(weights[rows].sum()),
+            "confidence": float(np.average(confidence[rows], weights=weights[rows])),
+            "accuracy": float(np.average(correct[rows], weights=weights[rows])),
+        }
+        for rows in (index == occupied for occupied in np.unique(index))
+    ]
