@@ -1,0 +1,268 @@
+"""Every option, once: its type, default and help. Flags, keywords and TOML files all end here.
+
+An option's value comes from the first of: the caller, the recipe, the mode's defaults, the field.
+"""
+
+import difflib
+import math
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import Field, asdict, dataclass, field, fields, replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import tomli_w
+
+from tailwise.errors import TailwiseError, first_line
+from tailwise.files import PathLike
+
+_RECIPES = Path(__file__).with_name("recipes")
+CONFIG_HEADER = "# The options of a tailwise run. Pass this file to --recipe to repeat it.\n"
+
+Precision = Literal["auto", "float32", "bf16"]
+LossName = Literal[
+    "logit-adjusted", "cross-entropy", "hinge", "class-weighted", "class-balanced", "focal", "ldam"
+]
+ContrastiveName = Literal["proco", "proco-outside", "supcon", "supcon-inside", "none"]
+SamplerName = Literal[
+    "natural", "class-aware", "square-root", "over-sampling", "under-sampling", "smote"
+]
+Augmentation = Literal[
+    "resized-crop",
+    "crop",
+    "flip",
+    "scale",
+    "rotate",
+    "jitter",
+    "jitter-hue",
+    "grey",
+    "autoaugment",
+    "randaugment",
+    "cutout",
+]
+
+_T = TypeVar("_T")
+
+
+def _option(default: _T, text: str, least: float = 0, most: float = math.inf) -> _T:
+    return field(default=default, metadata={"help": text, "least": least, "most": most})
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """How to read DATA."""
+
+    path_column: str = _option("", "A table's column of image paths, if it is not found.")
+    label_column: str = _option("", "A table's column of labels, if it is not found.")
+    group_column: str = _option("", "A table's column of sites, bursts or patients.")
+    root: str = _option("", "The folder that a table's paths start from; by default its own.")
+    encoding: str = _option("utf-8", "A table's text encoding, such as cp1252 or utf-16.")
+    imbalance_factor: float = _option(1.0, "Draw a CIFAR archive's long-tailed subset.", 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(DataOptions):
+    """How to train. The defaults here are those of frozen mode."""
+
+    mode: Literal["frozen", "adapter", "full"] = _option(
+        "frozen", "What trains: a head on cached features, small adapters too, or everything."
+    )
+    backbone: str = _option(
+        "facebook/dinov2-small", "A Hub id, a timm name, a local folder, resnet32 or pixels."
+    )
+    pretrained: bool = _option(True, "Start from the backbone's published weights.")
+    image_size: int = _option(224, "The side of the square that the model sees.", 4, 2048)
+    resize: Literal["whole", "center-crop"] = _option("whole", "What of an image goes in it.")
+    head: Literal["cosine", "linear"] = _option("cosine", "The kind of classifier.")
+    loss: LossName = _option("logit-adjusted", "The classifier's loss.")
+    contrastive: ContrastiveName = _option("proco", "The second branch's loss.")
+    sampler: SamplerName = _option("natural", "How batches are drawn.")
+    alpha: float = _option(1.0, "The weight of the second branch.")
+    temperature: float = _option(0.1, "The second branch's temperature.", 1e-3)
+    projection: tuple[int, int] = _option((256, 128), "Its hidden and output sizes.", 2)
+    scale: float = _option(20.0, "A cosine classifier's scale.", 1e-3)
+    penalty: Literal["l2", "l1", "elastic-net"] = _option("l2", "A linear head's regulariser.")
+    penalty_strength: float = _option(0.0, "The regulariser's weight; the bias is left out.")
+    epochs: int = _option(
+        0, "Passes over the data; in frozen mode, by default, to suit its size.", 1
+    )
+    batch_size: int = _option(256, "Images per step, over all devices.", 2)
+    optimizer: Literal["adamw", "sgd"] = _option("adamw", "AdamW, or SGD with momentum 0.9.")
+    lr: float = _option(1e-3, "The peak learning rate.", 1e-12)
+    weight_decay: float = _option(0.01, "The optimiser's weight decay.")
+    schedule: Literal["cosine", "step"] = _option("cosine", "step: x0.1 at 80% and at 90%.")
+    warmup: float = _option(0.1, "The share of steps over which the rate rises.", 0, 0.9)
+    augment: tuple[Augmentation, ...] = _option((), "The classifier's view, step by step.")
+    contrastive_augment: tuple[Augmentation, ...] = _option(
+        (), "Two more views for the second branch; with none, it shares the classifier's."
+    )
+    flip: bool = _option(True, "Allow mirror images. Turn off if left and right matter.")
+    color: bool = _option(True, "Allow changes of colour and tone. Turn off if they matter.")
+    rare_augment: bool = _option(False, "Augment rarer classes more strongly.")
+    holdout: float = _option(
+        0.1, "The share held out when the backbone trains and DATA has no val split.", 0, 0.5
+    )
+    shots: tuple[int, int] = _option(
+        (20, 100), "Few-shot is below the first; many above the second."
+    )
+    seed: int = _option(0, "The seed of everything random.", 0, 2**32 - 1)
+    device: str = _option("auto", "auto, cpu, cuda or mps.")
+    devices: int = _option(1, "Processes on this machine, one per device.", 1)
+    precision: Precision = _option("auto", "The backbone's; auto is bf16 on hardware that has it.")
+    tensorboard: bool = _option(False, "Also write the history for TensorBoard.")
+
+
+# These may differ between a run and its continuation.
+RUNTIME_OPTIONS = frozenset({"device", "devices", "tensorboard"})
+
+_MODE_DEFAULTS: dict[str, dict[str, Any]] = {
+    "frozen": {},
+    "adapter": {"epochs": 5, "batch_size": 64, "scale": 25.0, "augment": ("flip",)},
+    "full": {
+        "epochs": 10,
+        "batch_size": 64,
+        "lr": 5e-5,
+        "scale": 25.0,
+        "augment": ("scale", "flip"),
+    },
+}
+_FROM_SCRATCH = {"epochs": 100, "lr": 1e-3, "augment": ("crop", "flip", "randaugment")}
+_LINEAR_ON_FEATURES = {
+    "contrastive": "none",
+    "lr": 0.01,
+    "weight_decay": 0.0,
+    "penalty_strength": 1e-3,
+}
+_HEAD_STEPS = {"cosine": 200, "linear": 1000}
+_LEAST_EPOCHS = 5
+_BUILT_IN = {"pixels": {"image_size": 32, "head": "linear"}, "resnet32": {"image_size": 32}}
+
+
+def resolve(given: Mapping[str, Any], recipe: PathLike | None = None) -> Options:
+    """Complete and check the options, so that nothing impossible starts training."""
+    chosen = _checked(Options, _read_recipe(recipe)) if recipe else {}
+    chosen |= _checked(Options, given)
+    mode = chosen.get("mode", "frozen")
+    defaults = _MODE_DEFAULTS[mode] | _BUILT_IN.get(chosen.get("backbone", ""), {})
+    if mode == "frozen" and (defaults | chosen).get("head") == "linear":
+        defaults |= _LINEAR_ON_FEATURES
+    if not chosen.get("pretrained", True):
+        defaults |= _FROM_SCRATCH
+    options = Options(**defaults | chosen)
+    if reason := _conflict(options):
+        raise TailwiseError(reason)
+    return options
+
+
+def sized(options: Options, images: int) -> Options:
+    """Fill in frozen mode's epochs: a head needs a number of steps, however few the images."""
+    steps_per_epoch = max(1, images // options.batch_size)
+    enough = max(_LEAST_EPOCHS, math.ceil(_HEAD_STEPS[options.head] / steps_per_epoch))
+    return replace(options, epochs=options.epochs or enough)
+
+
+def data_options(given: Mapping[str, Any]) -> DataOptions:
+    return DataOptions(**_checked(DataOptions, given))
+
+
+def to_toml(options: Options) -> str:
+    return CONFIG_HEADER + tomli_w.dumps(asdict(options))
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _conflict(options: Options) -> str | None:
+    frozen, linear = options.mode == "frozen", options.head == "linear"
+    views = (options.augment, options.contrastive_augment)
+    rules = {
+        "--backbone pixels has no network to train. Use --mode frozen.": (
+            options.backbone == "pixels" and not frozen
+        ),
+        "--backbone pixels keeps every pixel as a feature. Use an --image-size of 128 or less.": (
+            options.backbone == "pixels" and options.image_size > 128
+        ),
+        "--no-pretrained would leave a frozen backbone random. Add --mode full.": (
+            not options.pretrained and options.mode != "full"
+        ),
+        "resnet32 has no published weights. Add --mode full --no-pretrained.": (
+            options.backbone == "resnet32" and options.pretrained
+        ),
+        "A linear head on frozen features shares nothing trainable with a second branch. "
+        "Use --contrastive none or --head cosine.": (
+            frozen and linear and options.contrastive != "none"
+        ),
+        "LDAM's margins are in cosines, so it needs --head cosine.": (
+            options.loss == "ldam" and linear
+        ),
+        "--penalty-strength needs --head linear: a cosine head ignores its weights' size.": (
+            options.penalty_strength > 0 and not linear
+        ),
+        "SMOTE interpolates fixed features or pixels, so it needs --mode frozen. "
+        "With images, use --sampler over-sampling.": options.sampler == "smote" and not frozen,
+        "Frozen mode sees each image once, so it cannot augment. Use --mode adapter.": (
+            frozen and (any(views) or options.rare_augment)
+        ),
+        "resized-crop cuts from the original image, so it must be a view's first step.": (
+            any("resized-crop" in view[1:] for view in views)
+        ),
+        "--batch-size is the total over all devices, so it must be at least twice --devices.": (
+            not frozen and options.batch_size < 2 * options.devices
+        ),
+        "--shots takes the smaller number first, as in --shots 20 100.": (
+            options.shots[0] > options.shots[1]
+        ),
+    }
+    return next((reason for reason, applies in rules.items() if applies), None)
+
+
+def _read_recipe(recipe: PathLike) -> dict[str, Any]:
+    built_in = {path.stem: path for path in sorted(_RECIPES.glob("*.toml"))}
+    path = built_in.get(str(recipe), Path(recipe))
+    if not path.is_file():
+        raise TailwiseError(f"No recipe '{recipe}'. Use {', '.join(built_in)} or a TOML file.")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise TailwiseError(f"{path} is not valid UTF-8 TOML: {first_line(error)}.") from error
+
+
+def _checked(kind: type[DataOptions], given: Mapping[str, Any]) -> dict[str, Any]:
+    known = {option.name: option for option in fields(kind)}
+    checked = {}
+    for spelling, value in given.items():
+        name = spelling.replace("-", "_")
+        if name not in known:
+            close = difflib.get_close_matches(name, known, 1)
+            remedy = f"Did you mean '{close[0]}'?" if close else "See --help for the list."
+            raise TailwiseError(f"There is no option '{spelling}'. {remedy}")
+        if value is not None:
+            checked[name] = _convert(value, known[name].type, known[name])
+    return checked
+
+
+def _convert(value: Any, kind: Any, option: Field[Any]) -> Any:
+    choices, least, most = get_args(kind), option.metadata["least"], option.metadata["most"]
+    if get_origin(kind) is tuple:
+        any_length = choices[-1] is ...
+        if isinstance(value, list | tuple) and (any_length or len(value) == len(choices)):
+            return tuple(_convert(item, choices[0], option) for item in value)
+        wanted = "a list" if any_length else f"a list of {len(choices)}"
+    elif get_origin(kind) is Literal:
+        if value in choices:
+            return str(value)
+        wanted = "one of " + ", ".join(choices)
+    elif kind in (int, float):
+        numeric = isinstance(value, Integral if kind is int else Real) and type(value) is not bool
+        if numeric and least <= value <= most and math.isfinite(value):
+            return kind(value)
+        span = f"from {least} to {most}" if most < math.inf else f"of {least} or more"
+        wanted = f"a {'whole ' if kind is int else ''}number {span}"
+    elif isinstance(value, kind) or (kind is str and isinstance(value, os.PathLike)):
+        return kind(value)
+    else:
+        wanted = "true or false" if kind is bool else "text"
+    raise TailwiseError(f"{flag(option.name)} must be {wanted}, not {value!r}.")

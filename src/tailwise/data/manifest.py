@@ -1,0 +1,76 @@
+"""The list of inputs that every later stage works from."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tailwise.data.spreadsheet import read_csv, write_csv
+
+SPLIT_NAMES = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+_COLUMNS = ("path", "label", "group", "split", "status", "reason", "fold", "digest")
+
+
+@dataclass(slots=True)
+class Entry:
+    path: str
+    label: str
+    group: str = ""
+    split: str = "train"
+    reason: str = ""  # why it is skipped; empty if it is used
+    fold: int | None = None  # the cross-validation fold that scores it
+    digest: str = ""  # of the file's bytes
+    pixel_digest: str = ""
+
+    @property
+    def status(self) -> str:
+        return "skipped" if self.reason else "ok"
+
+
+@dataclass
+class Manifest:
+    entries: list[Entry]
+    ignored: int = 0  # files that are no images at all
+    warnings: list[str] = field(default_factory=list)
+
+    def used(self, *splits: str) -> list[Entry]:
+        return [e for e in self.entries if not e.reason and (not splits or e.split in splits)]
+
+    def class_counts(self) -> dict[str, int]:
+        """Training images per class, in the order that numbers the classes."""
+        return dict(sorted(Counter(entry.label for entry in self.used("train")).items()))
+
+    def write(self, path: Path) -> None:
+        rows = ({column: getattr(entry, column) for column in _COLUMNS} for entry in self.entries)
+        write_csv(path, _COLUMNS, rows)
+
+    def first_difference(self, earlier: Path) -> str | None:
+        """How these images differ from those in a written manifest. Moving them is no change."""
+        before = [row for row in read_csv(earlier) if row["status"] == "ok"]
+        now = self.used()
+        old = [(row["digest"], row["label"], row["split"]) for row in before]
+        new = [(entry.digest, entry.label, entry.split) for entry in now]
+        if old == new:
+            return None
+        old_keys, new_keys = Counter(key[:2] for key in old), Counter(key[:2] for key in new)
+        for entry, key in zip(now, new, strict=True):
+            if new_keys[key[:2]] > old_keys[key[:2]]:
+                return f"{entry.path} is new, changed or relabelled"
+        for row, key in zip(before, old, strict=True):
+            if old_keys[key[:2]] > new_keys[key[:2]]:
+                return f"{row['path']} is gone"
+        return "the images' order, groups or splits are different"
+
+
+def clean_text(text: str) -> str:
+    """One spelling for a name, however it was typed or stored."""
+    text = text.encode(errors="backslashreplace").decode()
+    return unicodedata.normalize("NFC", text).strip()

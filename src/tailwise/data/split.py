@@ -1,0 +1,108 @@
+"""Folds and hold-outs that keep rare classes on both sides, and groups and copies on one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from tailwise.data.manifest import Entry
+
+FOLDS = 5
+
+Unit = list[Entry]
+
+
+def assign_folds(entries: list[Entry], seed: int) -> None:
+    """Spread each class over the folds as evenly as its units allow.
+
+    An image gets no fold, and so always trains, if its unit has nothing that could be scored.
+    """
+    units = _units(entries, seed)
+    totals, spread = _totals(entries), _units_per_class(units)
+    placed: dict[str, list[int]] = defaultdict(lambda: [0] * FOLDS)
+    sizes = [0] * FOLDS
+    for unit, counts in _rarest_first(units, spread):
+        if all(spread[label] == 1 for label in counts):
+            continue
+        costs = [
+            (
+                sum(0 < placed[c][fold] == totals[c] - n for c, n in counts.items()),
+                sum(placed[c][fold] * n / totals[c] ** 2 for c, n in counts.items()),
+                sizes[fold],
+            )
+            for fold in range(FOLDS)
+        ]
+        fold = costs.index(min(costs))
+        sizes[fold] += len(unit)
+        for entry in unit:
+            entry.fold = fold
+            placed[entry.label][fold] += 1
+
+
+def hold_out(entries: list[Entry], share: float, seed: int) -> None:
+    """Move about `share` of every class, and at least one unit of it, to the val split.
+
+    No class loses its last training image.
+    """
+    units = _units(entries, seed)
+    totals, held = _totals(entries), Counter[str]()
+    order = list(_rarest_first(units, _units_per_class(units)))
+    # Small units first, so that a class's first held-out unit costs it little.
+    order.sort(
+        key=lambda item: (
+            any(n > max(1, share * totals[c]) for c, n in item[1].items()) * len(item[0])
+        )
+    )
+    for unit, counts in order:
+        if any(held[c] + n == totals[c] for c, n in counts.items()):
+            continue
+        needed = any(not held[label] for label in counts)
+        affordable = all(held[c] + n <= totals[c] / 2 or not held[c] for c, n in counts.items())
+        fits = all(held[c] + n <= round(share * totals[c]) for c, n in counts.items())
+        if fits or (needed and affordable):
+            held.update(counts)
+            for entry in unit:
+                entry.split = "val"
+
+
+def unscorable_classes(entries: list[Entry]) -> dict[str, str]:
+    """The classes that no split could score, each with the reason."""
+    totals = _totals(entries)
+    grouped = {entry.label for entry in entries if entry.group}
+    return {
+        label: "it has one image"
+        if totals[label] == 1
+        else f"all its images are {'in one group' if label in grouped else 'copies of one'}"
+        for label, units in sorted(_units_per_class(_units(entries, 0)).items())
+        if units == 1
+    }
+
+
+def _units(entries: list[Entry], seed: int) -> list[Unit]:
+    """The sets of images that must stay together, shuffled. A copy ties two groups into one."""
+    ties = DisjointSet()
+    for entry in entries:
+        if entry.group:
+            ties.add(entry.pixel_digest)
+            ties.add((entry.group,))
+            ties.merge(entry.pixel_digest, (entry.group,))
+    members: dict[object, Unit] = defaultdict(list)
+    for entry in entries:
+        digest = entry.pixel_digest
+        members[ties[digest] if digest in ties else digest].append(entry)  # noqa: SIM401
+    units = list(members.values())
+    return [units[i] for i in np.random.default_rng(seed).permutation(len(units))]
+
+
+def _totals(entries: list[Entry]) -> Counter[str]:
+    return Counter(entry.label for entry in entries)
+
+
+def _units_per_class(units: list[Unit]) -> Counter[str]:
+    return Counter(label for unit in units for label in _totals(unit))
+
+
+def _rarest_first(units: list[Unit], spread: Counter[str]) -> Iterator[tuple[Unit, Counter[str]]]:
+    for unit in sorted(units, key=lambda u: (min(spread[e.label] for e in u), -len(u))):
+        yield unit, _totals(unit)

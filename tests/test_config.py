@@ -1,0 +1,37 @@
+import pytest
+
+from tailwise import TailwiseError
+from tailwise.config import resolve, to_toml
+
+
+def test_flags_override_a_recipe_which_overrides_the_mode():
+    options = resolve({"lr": 0.5}, "cifar-lt")
+    assert (options.lr, options.epochs, options.backbone) == (0.5, 200, "resnet32")
+
+
+@pytest.mark.parametrize("recipe", ["cifar-lt", "imagenet-lt", "inaturalist"])
+def test_resolved_options_are_a_recipe(tmp_path, recipe):
+    options = resolve({"seed": 4}, recipe)
+    (tmp_path / "config.toml").write_text("\ufeff" + to_toml(options), encoding="utf-8")
+    assert resolve({}, tmp_path / "config.toml") == options
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"epoch": 3}, "Did you mean 'epochs'"),
+        ({"epochs": 0}, "--epochs must be a whole number"),
+        ({"lr": float("nan")}, "--lr must be a number"),
+        ({"flip": "no"}, "true or false"),
+        ({"augment": ["blur"]}, "one of resized-crop"),
+        ({"sampler": "smote", "mode": "full"}, "SMOTE"),
+        ({"head": "linear", "contrastive": "proco"}, "shares nothing trainable"),
+        ({"head": "linear", "loss": "ldam"}, "--head cosine"),
+        ({"pretrained": False}, "--mode full"),
+        ({"backbone": "pixels", "mode": "adapter"}, "no network"),
+        ({"augment": ["flip"]}, "cannot augment"),
+    ],
+)
+def test_what_cannot_work_is_refused_with_the_reason(given, message):
+    with pytest.raises(TailwiseError, match=message):
+        resolve(given)
