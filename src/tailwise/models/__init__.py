@@ -1,0 +1,1 @@
+"""Backbones, heads, adapters and the model file. Private."""

@@ -1,0 +1,82 @@
+"""model.safetensors. Every released format version must keep opening: see docs/formats.md."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from tailwise.data.run_folder import CHECKPOINT, MODEL
+from tailwise.errors import TailwiseError, first_line
+from tailwise.files import PathLike, replacing, to_json
+from tailwise.models.backbone import BackboneSpec
+from tailwise.models.catalog import restore_backbone
+from tailwise.models.head import Head, HeadSpec
+from tailwise.models.model import Calibration, Model, Scorer, Thresholds
+
+FORMAT_VERSION = 1
+
+
+def save_model(model: Model, path: Path) -> None:
+    parts = {"backbone": model.backbone.portable_weights(), "scorer": model.scorer.state_dict()}
+    tensors = {
+        f"{part}.{name}": tensor.detach().cpu().contiguous().clone()
+        for part, weights in parts.items()
+        for name, tensor in weights.items()
+    }
+    description = {
+        "format_version": FORMAT_VERSION,
+        "classes": model.classes,
+        "counts": model.counts,
+        "shots": model.shots,
+        "backbone": asdict(model.backbone.spec),
+        "head": asdict(model.scorer.head.spec),
+        "calibration": asdict(model.calibration),
+        "thresholds": asdict(model.thresholds) if model.thresholds else None,
+    }
+    with replacing(path) as scratch:
+        scratch.write_bytes(save(tensors, {"tailwise": to_json(description, None)}))
+
+
+def model_path(run: PathLike) -> Path:
+    path = Path(run) / MODEL if Path(run).is_dir() else Path(run)
+    if not path.is_file():
+        unfinished = (Path(run) / CHECKPOINT).exists()
+        remedy = "Finish its training with --resume" if unfinished else "Give a run folder"
+        raise TailwiseError(f"There is no model at {path}. {remedy}.")
+    return path
+
+
+def load_model(run: PathLike) -> Model:
+    path = model_path(run)
+    try:
+        with safe_open(path, "pt") as file:
+            description = json.loads((file.metadata() or {})["tailwise"])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if description["format_version"] > FORMAT_VERSION:
+            raise TailwiseError(f"{path} was written by a newer tailwise. Upgrade to open it.")
+
+        def part(prefix: str) -> dict[str, Tensor]:
+            return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
+
+        scorer = Scorer(Head(HeadSpec(**description["head"])))
+        scorer.load_state_dict(part("scorer."))
+        backbone = restore_backbone(BackboneSpec(**description["backbone"]), part("backbone."))
+        return Model(
+            backbone.eval(),
+            scorer.requires_grad_(False).eval(),
+            description["classes"],
+            description["counts"],
+            tuple(description["shots"]),
+            Calibration(**description["calibration"]),
+            Thresholds(**description["thresholds"]) if description["thresholds"] else None,
+        )
+    except TailwiseError:
+        raise
+    except (SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise TailwiseError(
+            f"{path} is damaged or is not a tailwise model ({first_line(error)}). "
+            f"Give a run folder or its {MODEL}."
+        ) from error

@@ -1,0 +1,48 @@
+"""What a run writes while it trains: its checkpoint and its history."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tailwise.data.run_folder import CHECKPOINT, HISTORY, TENSORBOARD
+from tailwise.errors import TailwiseError, first_line
+from tailwise.files import replacing, to_json, write_text
+
+
+class Journal:
+    def __init__(self, folder: Path, tensorboard: bool = False) -> None:
+        self._folder, self._tensorboard = folder, tensorboard
+        self._checkpoint = folder / CHECKPOINT
+
+    @property
+    def started(self) -> bool:
+        return self._checkpoint.exists()
+
+    def load(self) -> dict[str, Any] | None:
+        if not self.started:
+            return None
+        try:
+            return dict(torch.load(self._checkpoint, map_location="cpu", weights_only=True))
+        except Exception as error:
+            raise TailwiseError(
+                f"{self._checkpoint} is damaged ({first_line(error)}). Delete it to start again."
+            ) from error
+
+    def save(self, state: dict[str, Any]) -> None:
+        # Through memory, because torch reports a full disk as an internal error.
+        buffer = io.BytesIO()
+        torch.save(state, buffer)
+        with replacing(self._checkpoint) as scratch:
+            scratch.write_bytes(buffer.getbuffer())
+
+    def record(self, history: list[dict[str, Any]]) -> None:
+        write_text(self._folder / HISTORY, "".join(to_json(line, None) + "\n" for line in history))
+        if self._tensorboard and history:
+            from torch.utils.tensorboard import SummaryWriter
+
+            with SummaryWriter(str(self._folder / TENSORBOARD)) as writer:
+                for name, value in history[-1].items():
+                    if name != "epoch" and value is not None:
+                        writer.add_scalar(name, value, history[-1]["epoch"])

@@ -1,0 +1,84 @@
+"""Adapter and full mode: the loop over images."""
+
+import ctypes
+import platform
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tailwise.config import Options
+from tailwise.data.manifest import Entry
+from tailwise.models.adapters import Adapters, freeze_unused
+from tailwise.models.backbone import Backbone
+from tailwise.models.head import Head, HeadSpec
+from tailwise.models.two_branch import TwoBranch
+from tailwise.training.engine import Engine
+from tailwise.training.extraction import features_of
+from tailwise.training.journal import Journal
+from tailwise.training.loop import Trainer, seeded
+from tailwise.training.sources import image_source
+
+_IMAGES_PER_CLASS_MEAN = 32
+
+
+def train_network(
+    backbone: Backbone,
+    entries: Sequence[Entry],
+    labels: Tensor,
+    options: Options,
+    engine: Engine,
+    journal: Journal | None,
+    monitor: Callable[[Head], dict[str, Any]],
+) -> tuple[Head, Tensor | None]:
+    """Train `backbone` in place. Returns the head, and the log prior that it has learnt."""
+    with seeded(options.seed):
+        head = Head(HeadSpec.of(options, backbone.feature_count(), int(labels.max()) + 1))
+        if options.pretrained and not engine.on_first(lambda: bool(journal and journal.started)):
+            rows = class_sample(labels)
+            head.start_from(features_of(backbone, [entries[i] for i in rows], engine), labels[rows])
+        adapters = Adapters(backbone.cpu()) if options.mode == "adapter" else None
+        trainer = image_trainer(backbone, head, entries, labels, options, engine, journal)
+        trainer.run(monitor=lambda: monitor(head))
+    if adapters:
+        adapters.merge()
+    return head.cpu(), trainer.objective.learnt_log_prior
+
+
+def image_trainer(
+    backbone: Backbone,
+    head: Head,
+    entries: Sequence[Entry],
+    labels: Tensor,
+    options: Options,
+    engine: Engine,
+    journal: Journal | None = None,
+) -> Trainer:
+    if engine.device.type == "cpu":
+        _keep_freed_memory()
+    torch.backends.cudnn.benchmark |= engine.device.type == "cuda"
+    freeze_unused(backbone)
+    backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    source = image_source([entry.path for entry in entries], labels, options, engine.device)
+    return Trainer(TwoBranch(backbone, head, options), source, options, engine, journal)
+
+
+def class_sample(labels: Tensor) -> list[int]:
+    """Enough rows of each class to place its mean."""
+    seen: Counter[int] = Counter()
+    rows = []
+    for row in torch.randperm(len(labels), generator=torch.Generator().manual_seed(0)).tolist():
+        seen[label := int(labels[row])] += 1
+        if seen[label] <= _IMAGES_PER_CLASS_MEAN:
+            rows.append(row)
+    return sorted(rows)
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns each large block to the system, so every step would fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for setting in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(setting, 2**31 - 1)

@@ -1,0 +1,53 @@
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import tailwise
+from tailwise.config import resolve
+from tailwise.training import sources
+from tailwise.training.plan import Plan
+
+
+def test_the_published_schedule():
+    plan = Plan(torch.zeros(10847, dtype=torch.long), 1, resolve({}, "cifar-lt"))
+    rates = [plan.learning_rate(epoch * 42 - 1) for epoch in (1, 5, 160, 161, 181, 200)]
+    assert plan.steps == 200 * 42
+    assert rates == pytest.approx([0.06, 0.3, 0.3, 0.03, 0.003, 0.003])
+
+
+def test_streamed_and_resident_images_give_the_same_three_views(data):
+    paths = sorted(map(str, data.glob("test/*/*.png")))
+    labels, options = (
+        torch.arange(40) // 10,
+        resolve({"batch_size": 12, "image_size": 16}, "cifar-lt"),
+    )
+    batches = list(Plan(labels, 4, options).batches(0, 0, 1))
+    resident, streamed = (
+        torch.cat(list(kind(paths, labels, options, torch.device("cpu")).load(batches))).float()
+        for kind in (sources.ResidentImages, sources.StreamedImages)
+    )
+    assert resident.shape == (36, 3, 3, 16, 16)
+    assert torch.equal(resident[:, 0], streamed[:, 0])
+    assert (resident - streamed).abs().mean() < 2  # bilinear crops against bicubic ones
+    assert (resident[:, 1] - resident[:, 2]).abs().mean() > 20
+
+
+def test_from_scratch_learns_and_holds_out_every_class(data, tmp_path):
+    options = {"mode": "full", "backbone": "resnet32", "pretrained": False, "augment": []}
+    sizes = {"image_size": 8, "epochs": 12, "batch_size": 32}
+    metrics = tailwise.train(data / "train", tmp_path, tensorboard=True, **options, **sizes)
+    assert (metrics["evaluated_on"], metrics["calibrated"]) == ("val", True)
+    assert [c["support"] for c in metrics["per_class"].values()] == [11, 2, 1, 1]
+    assert metrics["accuracy"] > 0.8
+    losses = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("loss")
+    assert [event.step for event in losses] == list(range(1, 13))
+    assert losses[-1].value < losses[0].value / 2
+
+
+def test_a_recipe_for_large_images_streams(data, tmp_path, monkeypatch):
+    monkeypatch.delattr(sources, "ResidentImages")
+    small = {"backbone": "test_resnet", "image_size": 136, "epochs": 1, "batch_size": 16}
+    metrics = tailwise.train(
+        data / "test", tmp_path, recipe="imagenet-lt", rare_augment=True, **small
+    )
+    assert (metrics["evaluated_on"], metrics["calibrated"]) == (None, False)
