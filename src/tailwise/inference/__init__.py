@@ -1,0 +1,1 @@
+"""From a model to answers. Private, apart from what `tailwise.load` returns."""
