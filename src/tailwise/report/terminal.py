@@ -1,0 +1,138 @@
+"""Results for a person at a terminal, on standard output."""
+
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from tailwise.console import counted, printable
+from tailwise.report import wording
+from tailwise.report.wording import GROUP_NAMES, percent, span
+
+_CHART_ROWS, _BAR_WIDTH, _LISTED = 16, 36, 10
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def show_scores(metrics: dict[str, Any]) -> None:
+    say(wording.measured_on(metrics))
+    if not metrics["images"]:
+        return
+    refusals = metrics["abstention"] if metrics["abstain"] else None
+    names = {"balanced_accuracy": "All (balanced accuracy)"} | {
+        group: f"{name} ({wording.group_rule(group, metrics['shots'])} images)"
+        for group, name in GROUP_NAMES.items()
+    }
+    rows = [
+        [name, percent(metrics[key]), span(metrics["intervals"][key])]
+        + ([percent(refusals.get(key, refusals["all"]))] if refusals else [])
+        for key, name in names.items()
+        if metrics[key] is not None
+    ]
+    _table(["Classes", "Recall", "95% interval", *(["Abstained"] if refusals else [])], rows)
+    say(
+        f"Accuracy in the training data's mix: {percent(metrics['natural_accuracy'])}; "
+        f"on these images: {percent(metrics['accuracy'])}. Prior: {metrics['prior']}."
+    )
+    if refusals:
+        answered = percent(refusals["balanced_accuracy_answered"])
+        say(f"An abstention counts as a miss above. Of the answers given, {answered} are right.")
+    elif (
+        abs((raw := metrics["as_trained"]["balanced_accuracy"]) - metrics["balanced_accuracy"])
+        > 0.01
+    ):
+        say(f"As trained, before calibration and the prior, balanced accuracy is {percent(raw)}.")
+    if not metrics["calibrated"]:
+        say("The model is uncalibrated: nothing was held out to check its confidence.")
+
+
+def show_diagnosis(found: dict[str, Any]) -> None:
+    held = [f"{count:,} in {split}" for split, count in found["splits"].items() if count]
+    groups = (
+        f"{found['shot_groups'][group]:,} {name.lower()} "
+        f"({wording.group_rule(group, found['shots'])})"
+        for group, name in GROUP_NAMES.items()
+    )
+    say(
+        f"Images: {', '.join(held)}. Skipped: {len(found['skipped']):,}. "
+        f"Other files ignored: {found['ignored']:,}.",
+        f"Classes: {len(found['classes']):,}; by training images, {', '.join(groups)}.",
+        f"Imbalance factor {found['imbalance_factor']:,.1f}, "
+        f"standard deviation {found['std']:,.1f}, "
+        f"mean/median {found['mean_median_ratio']:.2f}, Gini {found['gini']:.2f}.",
+    )
+    ranked = list(found["classes"].items())
+    shown = min(len(ranked), _CHART_ROWS)
+    block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
+    rows = []
+    for rank in (round(i * (len(ranked) - 1) / (shown - 1)) for i in range(shown)):
+        name, count = ranked[rank]
+        bar = block * math.ceil(_BAR_WIDTH * count / ranked[0][1])
+        rows.append([str(rank + 1), name, f"{count:,}", bar])
+    _table(["Rank", "Class", "Images", ""], rows, left=(1, 3))
+    _listing("Skipped", ["{path}: {reason}".format(**file) for file in found["skipped"]])
+    sets = {"duplicates": "Exact duplicates", "conflicts": "Label conflicts", "leaks": "Leaks"}
+    for key, title in sets.items():
+        _listing(title, [" = ".join(paths[:_LISTED]) for paths in found[key]])
+    say("What to do:", *(f"- {line}" for line in found["warnings"] + found["advice"]))
+
+
+def show_predictions(summary: dict[str, Any], out: object) -> None:
+    say(
+        f"Wrote {counted(summary['images'], 'row')} to {out}: {summary['ok']:,} ok, "
+        f"{summary['abstained']:,} abstained, {summary['error']:,} unreadable. "
+        f"Prior: {summary['prior']}."
+    )
+    if rates := summary["abstention"]:
+        each = (f"{name.lower()} {percent(rates[group])}" for group, name in GROUP_NAMES.items())
+        say(f"Abstained, by the nearest class's group: {', '.join(each)}.")
+    if counts := summary["estimated_counts"]:
+        ranked = sorted(counts.items(), key=lambda item: -item[1])
+        _table(["Class", "Estimated count"], ([name, f"{count:,.1f}"] for name, count in ranked))
+
+
+def show_comparison(rows: list[dict[str, Any]]) -> None:
+    say(
+        f"Scored {wording.SOURCES[rows[0]['evaluated_on']]}, "
+        f"over {counted(rows[0]['seeds'], 'seed')}."
+    )
+    header = ["Method", *wording.COMPARISON_COLUMNS.values(), "Against the best"]
+    cells = ([row["method"], *wording.comparison_cells(row), row["verdict"]] for row in rows)
+    _table(header, cells, left=(0, len(header) - 1))
+    say(wording.COMPARISON_KEY)
+
+
+def show_demo(runs: dict[str, dict[str, Any]]) -> None:
+    say(wording.measured_on(runs["proco"]))
+    methods = {"ProCo": runs["proco"], "Plain cross-entropy": runs["cross-entropy"]}
+    rows = (
+        [
+            name,
+            *(percent(metrics["as_trained"][key]) for key in ("balanced_accuracy", *GROUP_NAMES)),
+        ]
+        for name, metrics in methods.items()
+    )
+    _table(["Recall", "All classes", *GROUP_NAMES.values()], rows)
+
+
+def _listing(title: str, lines: list[str]) -> None:
+    if lines:
+        more = [f"  and {len(lines) - _LISTED:,} more; --json lists all"] * (len(lines) > _LISTED)
+        say(f"{title} ({len(lines):,}):", *(f"  {line}" for line in lines[:_LISTED]), *more, "")
+
+
+def _table(header: list[str], rows: Iterable[list[str]], left: Sequence[int] = (0,)) -> None:
+    table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
+    for number, title in enumerate(header):
+        table.add_column(title, justify="left" if number in left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(printable, row))
+    # A narrow terminal wraps whole lines, which reads better than figures cut in two.
+    Console(markup=False, emoji=False, highlight=False, width=160).print(table)

@@ -1,0 +1,73 @@
+"""The trials of a comparison, as each of its processes sees them."""
+
+from pathlib import Path
+from typing import Any
+
+from tailwise import console
+from tailwise.config import Options
+from tailwise.data import run_folder
+from tailwise.data.manifest import Manifest
+from tailwise.data.spreadsheet import write_csv
+from tailwise.errors import explain_exhaustion
+from tailwise.files import read_json, write_json
+from tailwise.metrics._comparison import summarise
+from tailwise.report.pages import write_comparison
+from tailwise.training.engine import Engine
+from tailwise.training.journal import Journal
+from tailwise.workflows._fitting import Fitted, Fitter
+
+_RESULT = "result.json"
+
+
+def run_trials(
+    folder: Path,
+    shared: Options,
+    manifest: Manifest,
+    trials: list[tuple[str, Options]],
+    overwrite: bool,
+    engine: Engine,
+) -> list[dict[str, Any]]:
+    continuing = engine.on_first(lambda: not overwrite and run_folder.has_work(folder))
+    if continuing:
+        engine.on_first(lambda: run_folder.check_unchanged(folder, shared, manifest))
+    fitter = Fitter(manifest, shared, engine)
+    fitter.extract()
+    if not continuing:
+        engine.on_first(lambda: run_folder.start(folder, shared, manifest))
+    homes = [folder / run_folder.TRIALS / f"{name}-seed-{o.seed}" for name, o in trials]
+    done = engine.on_first(lambda: [(home / _RESULT).exists() for home in homes])
+
+    for number, (name, options) in enumerate(trials):
+        if done[number]:
+            continue
+        console.note(f"Trial {number + 1} of {len(trials)}: {name}, seed {options.seed}")
+        with explain_exhaustion("Then run the same command to continue."):
+            if fitted := fitter.fit(options, Journal(homes[number], options.tensorboard)):
+                write_json(homes[number] / _RESULT, _result(name, fitted))
+                run_folder.tidy(homes[number])
+    if engine.rank:
+        return []
+    results = [read_json(home / _RESULT) for home in homes]
+    rows = summarise(results)
+    write_csv(folder / run_folder.COMPARISON_CSV, list(rows[0]), rows)
+    write_comparison(folder, rows)
+    return rows
+
+
+def _result(method: str, fitted: Fitted) -> dict[str, Any]:
+    scored = fitted.evaluated
+    metrics = scored.metrics(fitted.evaluated_on)
+    right = scored.as_trained == scored.labels
+    return {
+        "method": method,
+        "evaluated_on": fitted.evaluated_on,
+        **metrics["as_trained"],
+        "calibrated_accuracy": metrics["balanced_accuracy"],
+        "ece": metrics["ece"],
+        "seconds": fitted.seconds,
+        # One digit per image, class by class, for the paired test.
+        "right": [
+            "".join(map(str, right[scored.labels == label].astype(int)))
+            for label in sorted(set(scored.labels.tolist()))
+        ],
+    }

@@ -1,0 +1,85 @@
+"""tailwise compare"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+from tailwise import console
+from tailwise.config import ContrastiveName, LossName, Options, SamplerName, flag, resolve
+from tailwise.data import run_folder
+from tailwise.errors import TailwiseError, explain_exhaustion
+from tailwise.files import PathLike
+from tailwise.workflows._preparing import prepare
+
+_PLAIN = {"loss": "cross-entropy", "contrastive": "none", "sampler": "natural"}
+METHODS = (
+    {name: _PLAIN | {"loss": name} for name in get_args(LossName)}
+    | {name: _PLAIN | {"sampler": name} for name in get_args(SamplerName) if name != "natural"}
+    | {
+        name: _PLAIN | {"loss": "logit-adjusted", "contrastive": name}
+        for name in get_args(ContrastiveName)
+        if name != "none"
+    }
+)
+DEFAULT_METHODS = (
+    *("cross-entropy", "hinge", "class-weighted", "class-aware", "under-sampling", "smote"),
+    *("logit-adjusted", "supcon", "proco"),
+)
+
+
+def compare(
+    data: PathLike,
+    out: PathLike,
+    *,
+    methods: Sequence[str] | None = None,
+    seeds: int = 3,
+    recipe: PathLike | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """Train several methods on the same split, features, budget and seeds.
+
+    Takes train's options. Always continues from the trials that `out` already has, so `resume`
+    changes nothing. Returns the rows of comparison.csv, best first.
+    """
+    if type(seeds) is not int or seeds < 1:
+        raise TailwiseError(f"--seeds must be a whole number of 1 or more, not {seeds!r}.")
+    if fixed := [name for name in _PLAIN if options.get(name) is not None]:
+        raise TailwiseError(f"Each method sets its own {flag(fixed[0])}. Name it in --methods.")
+    folder, shared = Path(out), resolve(options | _PLAIN, recipe)
+    chosen = _possible_methods([methods] if isinstance(methods, str) else methods, shared)
+    if run_folder.is_finished(folder) and not overwrite:
+        raise TailwiseError(f"{folder} holds a finished run. Choose another --out.")
+    run_folder.check_free(folder, resume or not overwrite, overwrite)
+    with explain_exhaustion():
+        shared, manifest, _ = prepare(data, folder, shared)
+        if not any(entry.split != "train" or entry.fold is not None for entry in manifest.used()):
+            raise TailwiseError(f"{data} leaves nothing to score. Add images, or a test split.")
+        trials = [
+            (name, replace(shared, seed=shared.seed + number, **METHODS[name]))
+            for number in range(seeds)
+            for name in chosen
+        ]
+
+        from tailwise.training.engine import launch
+        from tailwise.workflows._trials import run_trials
+
+        return launch(shared, partial(run_trials, folder, shared, manifest, trials, overwrite))
+
+
+def _possible_methods(asked: Sequence[str] | None, shared: Options) -> list[str]:
+    possible = []
+    for name in dict.fromkeys(asked or DEFAULT_METHODS):
+        if name not in METHODS:
+            raise TailwiseError(f"There is no method '{name}'. Choose from {', '.join(METHODS)}.")
+        try:
+            resolve(asdict(shared) | METHODS[name] | {"epochs": None})
+            possible.append(name)
+        except TailwiseError as error:
+            if asked:
+                raise
+            console.note(f"Leaving out {name}. {error}")
+    return possible

@@ -1,0 +1,42 @@
+"""tailwise inspect"""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from tailwise.config import Options, data_options, resolve
+from tailwise.data import run_folder
+from tailwise.data.diagnosis import diagnose
+from tailwise.data.reading import check_outside, read_training_data
+from tailwise.errors import TailwiseError
+from tailwise.files import PathLike
+
+
+def inspect(
+    data: PathLike,
+    out: PathLike | None = None,
+    *,
+    shots: tuple[int, int] = Options.shots,
+    **options: Any,
+) -> dict[str, Any]:
+    """Diagnose a data set, with no model and no download. Returns what `--json` prints.
+
+    With `out`, also writes the manifest, the charts and a page there.
+    """
+    shots = resolve({"shots": shots}).shots
+    if out is not None:
+        _check_out(Path(out), data)
+    manifest = read_training_data(data, data_options(options))
+    diagnosis = diagnose(manifest, shots)
+    if out is not None:
+        from tailwise.report.pages import write_data_report
+
+        write_data_report(Path(out), os.path.abspath(data), diagnosis)
+        manifest.write(Path(out) / run_folder.MANIFEST)
+    return diagnosis
+
+
+def _check_out(out: Path, data: PathLike) -> None:
+    check_outside(out, data)
+    if not run_folder.is_inspection(out) and (name := run_folder.first_present(out)):
+        raise TailwiseError(f"{out} has a {name} that is not from inspect. Choose another --out.")

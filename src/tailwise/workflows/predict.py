@@ -1,0 +1,98 @@
+"""tailwise predict"""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tailwise import console
+from tailwise.config import data_options
+from tailwise.data import run_folder
+from tailwise.data.inputs import Inputs
+from tailwise.data.spreadsheet import write_csv
+from tailwise.errors import TailwiseError, explain_exhaustion
+from tailwise.files import PathLike, replacing, to_json
+from tailwise.metrics._imbalance import SHOT_GROUPS, shot_groups
+
+
+def predict(
+    run: PathLike,
+    inputs: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    prior: PathLike | Mapping[str, float] = "balanced",
+    only: Sequence[str] | None = None,
+    abstain: bool = False,
+    device: str = "auto",
+    precision: str = "float32",
+    **options: Any,
+) -> dict[str, Any]:
+    """Write one row per image, for files, folders or one table, to a .csv or .jsonl file.
+
+    Returns a summary: `prior`, the number of `images` and of each status (`ok`, `abstained`,
+    `error`), `estimated_counts` per class with `prior="estimate"`, and with `abstain`, the
+    `abstention` rate in each shot group of the nearest class.
+    """
+    given = [Path(p) for p in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    read = given if isinstance(prior, Mapping) else [*given, Path(prior)]
+    _check_out(Path(out), read)
+    reading = data_options(options)
+    listing = Inputs(given, reading)
+
+    from tailwise.inference.decision import FIELDS
+    from tailwise.inference.predictor import Stream, load
+    from tailwise.inference.priors import choose_prior
+
+    predictor = load(run, device=device, precision=precision)
+    model = predictor._model
+    chosen = choose_prior(model, prior, only, reading.encoding)
+    if model.calibration.state != "fitted":
+        console.warn("This model is uncalibrated: nothing was held out to check its confidence.")
+    stream, statuses = Stream(predictor, chosen, abstain), Counter[str]()
+
+    def tallied(records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        for record in records:
+            statuses[record["status"]] += 1
+            yield record
+
+    with explain_exhaustion(), console.progress("Predicting", len(listing)) as advance:
+        records = tallied(stream.run(listing.jobs(FIELDS), advance))
+        _write(Path(out), [*FIELDS, *listing.extra_columns(FIELDS)], records)
+
+    groups = shot_groups(model.counts, model.shots)
+    totals = {
+        g: (stream.refused[groups == g].sum(), stream.nearest[groups == g].sum())
+        for g in SHOT_GROUPS
+    }
+    rates = {
+        group: float(refused / seen) if seen else None for group, (refused, seen) in totals.items()
+    }
+    counts = dict(zip(model.classes, stream.expected.round(1).tolist(), strict=True))
+    return {
+        "prior": chosen.name,
+        "images": statuses.total(),
+        **{status: statuses[status] for status in ("ok", "abstained", "error")},
+        "estimated_counts": counts if chosen.pending else None,
+        "abstention": rates if abstain else None,
+    }
+
+
+def _check_out(out: Path, read: list[Path]) -> None:
+    if out.suffix.lower() not in (".csv", ".jsonl") or out.is_dir():
+        raise TailwiseError(f"--out must name a .csv or .jsonl file, not {out}.")
+    if any(out.resolve() == path.resolve() for path in read):
+        raise TailwiseError(f"--out {out} would replace an input. Choose another name.")
+    if run_folder.belongs_to_run(out):
+        raise TailwiseError(f"--out {out} is part of a run. Choose another name.")
+
+
+def _write(out: Path, columns: list[str], records: Iterator[dict[str, Any]]) -> None:
+    if out.suffix.lower() == ".csv":
+        write_csv(out, columns, records)
+        return
+    with (
+        replacing(out) as scratch,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        file.writelines(to_json(record, None) + "\n" for record in records)
