@@ -20,9 +20,9 @@ from PIL import Image, ImageOps
 def prepare(path, about):
     """An image file as size x size x 3 bytes. `about` is the model's metadata."""
     size, grey = int(about["image_size"]), (int(about["background"]),) * 3
-    with Image.open(path) as file:
-        file.draft(None, (int(about["jpeg_draft_side"]),) * 2)
-        image = ImageOps.exif_transpose(file)
+    with open(path, "rb") as file, Image.open(file) as stored:
+        stored.draft(None, (int(about["jpeg_draft_side"]),) * 2)
+        image = ImageOps.exif_transpose(stored)
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image, np.float32)
         values = (values - values.min()) * (255 / (float(np.ptp(values)) or 1))

@@ -43,7 +43,7 @@ def test_a_mistake_gets_one_line_and_status_2(cli, data, run, tmp_path, argument
     for name, place in places.items():
         words = [str(place) + w[len(name) :] if w.startswith(name) else w for w in words]
     status, out, err = cli(*words)
-    assert (status, out, err.count("Error")) == (2, "", 1)
+    assert (status, out, err.count("Error: ")) == (2, "", 1)
     assert message in err.splitlines()[-1]
     assert not list(tmp_path.iterdir())
 

@@ -20,9 +20,9 @@ def test_check_estimator():
 
 def test_l2_softmax_reaches_logistic_regressions_optimum():
     x, y = make_blobs([150, 40, 10], n_features=4, cluster_std=5, random_state=0)
-    ours = LongTailClassifier("cross-entropy", head="linear", penalty_strength=0.05, lr=0.05).fit(
-        x, y
-    )
+    ours = LongTailClassifier(
+        "cross-entropy", head="linear", penalty_strength=0.05, lr=0.1, epochs=2500
+    ).fit(x, y)
     theirs = LogisticRegression(C=1 / (2 * 0.05 * len(x)), tol=1e-10, max_iter=9999).fit(x, y)
     assert ours.coef_ == pytest.approx(theirs.coef_, abs=1e-3)
     assert ours.intercept_ - ours.intercept_.mean() == pytest.approx(theirs.intercept_, abs=5e-3)

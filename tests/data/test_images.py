@@ -98,6 +98,7 @@ def test_damaged_files_are_named_with_their_reason(tmp_path):
             load_image(tmp_path / "a.jpg")
 
 
+@pytest.mark.filterwarnings("ignore:Image size")
 @pytest.mark.parametrize("side", [16000, 100000])
 def test_too_many_pixels_is_refused_from_the_header(tmp_path, side):
     (tmp_path / "a.png").write_bytes(png(side, side, 8, 2, []))

@@ -27,7 +27,7 @@ def options(tiny_vit):
     return (
         network
         | views
-        | {"optimizer": "sgd", "lr": 0.002, "epochs": 2, "batch_size": 11, "device": "cpu"}
+        | {"optimizer": "sgd", "lr": 0.02, "epochs": 2, "batch_size": 11, "device": "cpu"}
     )
 
 
@@ -77,6 +77,7 @@ def test_two_nodes_on_loopback(launcher, odd, options, alone, tmp_path):
         else:  # the variables that srun sets
             sizes = dict.fromkeys(("NTASKS", "NNODES", "STEP_NUM_TASKS", "STEP_NUM_NODES"), 2)
             slurm = sizes | {"PROCID": rank, "NODEID": rank, "LOCALID": 0, "JOB_NAME": "test"}
+            slurm["NTASKS_PER_NODE"] = 1
             env |= {f"SLURM_{name}": str(value) for name, value in slurm.items()}
             env |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
         nodes.append(subprocess.Popen(arguments, env=env, stdout=subprocess.PIPE, text=True))

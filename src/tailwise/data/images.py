@@ -75,7 +75,8 @@ def decode(source: Source, min_side: int | None) -> tuple[Image.Image, tuple[int
     try:
         if isinstance(source, Image.Image):
             return _to_rgb(ImageOps.exif_transpose(source)), source.size
-        with Image.open(source, formats=_FORMATS) as image:
+        # Given a path, Pillow maps a plain TIFF into memory and scrambles it if it is rotated.
+        with open(source, "rb") as file, Image.open(file, formats=_FORMATS) as image:
             size = image.size
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
@@ -180,7 +181,7 @@ def _low_bytes(image: ImageFile.ImageFile, path: PathLike) -> Pixels | None:
         swapped.append(tile._replace(args=(other, *rest) if rest else other))
     if not swapped:
         return None
-    with Image.open(path, formats=_FORMATS) as again:
+    with open(path, "rb") as file, Image.open(file, formats=_FORMATS) as again:
         again.tile = swapped
         return np.asarray(ImageOps.exif_transpose(again))
 

@@ -3,24 +3,30 @@
 import logging
 import multiprocessing
 import os
+import pickle
+import tempfile
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 from lightning_fabric import Fabric
 from lightning_fabric.plugins.environments import LightningEnvironment
 from torch import Tensor, distributed, nn
+from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 
 from tailwise import console
 from tailwise.config import Options
 from tailwise.errors import Interrupted, TailwiseError
+from tailwise.files import replacing
 from tailwise.models.hardware import pick_device, uses_bf16
 from tailwise.training.signals import handling_stops
 
 _T = TypeVar("_T")
 
 logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)
 
 
 class Engine:
@@ -98,25 +104,33 @@ def launch(options: Options, work: Callable[[Engine], _T]) -> _T:
         raise TailwiseError(f"--devices {options.devices} is too many: there are {available}.")
     plugins = [LightningEnvironment()]
     fabric = _fabric(device, bf16, devices=options.devices, strategy="ddp_spawn", plugins=plugins)
-    errors = multiprocessing.get_context("spawn").SimpleQueue()
+    return _spawn(fabric, bf16, work)
+
+
+def _spawn(fabric: Fabric, bf16: bool, work: Callable[[Engine], _T]) -> _T:
     others = set(multiprocessing.active_children())
 
     def pass_on() -> None:
         for child in set(multiprocessing.active_children()) - others:
             child.terminate()
 
-    try:
-        with handling_stops(pass_on):
-            result: _T = fabric.launch(_in_child, bf16, work, errors)  # type: ignore[arg-type]
-    except torch.multiprocessing.spawn.ProcessException as failure:  # type: ignore[attr-defined]
-        if not errors.empty():
-            raise errors.get() from None
-        if isinstance(failure, torch.multiprocessing.ProcessExitedException):
+    # Outcomes come back in files: the launcher's pipe blocks on a large result, and it turns an
+    # error into the text of a traceback.
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        try:
+            with handling_stops(pass_on):
+                fabric.launch(_in_child, bf16, work, folder)  # type: ignore[arg-type]
+        except (ProcessExitedException, ProcessRaisedException) as failure:
+            if (folder / "error").exists():
+                raise pickle.loads((folder / "error").read_bytes()) from None
+            if isinstance(failure, ProcessRaisedException):
+                raise
             raise TailwiseError(
-                f"A training process was ended ({failure}), perhaps for lack of memory. "
-                "Add --resume to continue."
+                f"A training process was ended ({failure}). If memory ran out, use fewer "
+                "--devices. Add --resume to continue."
             ) from failure
-        raise
+        result: _T = pickle.loads((folder / "result").read_bytes())
     return result
 
 
@@ -126,13 +140,15 @@ def _in_process(fabric: Fabric, bf16: bool, work: Callable[[Engine], _T]) -> _T:
     return work(Engine(fabric, bf16))
 
 
-def _in_child(fabric: Fabric, bf16: bool, work: Callable[[Engine], _T], errors: Any) -> _T:
+def _in_child(fabric: Fabric, bf16: bool, work: Callable[[Engine], object], folder: Path) -> None:
     try:
-        return _in_process(fabric, bf16, work)
+        result = _in_process(fabric, bf16, work)
     except (TailwiseError, Interrupted) as error:
-        # The launcher would pass it on as the text of a traceback.
-        errors.put(error)
+        with replacing(folder / "error") as scratch:
+            scratch.write_bytes(pickle.dumps(error))
         raise SystemExit(1) from None
+    if fabric.global_rank == 0:
+        (folder / "result").write_bytes(pickle.dumps(result))
 
 
 def _launched_processes() -> tuple[int, int]:

@@ -81,6 +81,7 @@ class Trainer:
         for batch, views in zip(batches, self.source.load(ahead), strict=True):
             if self.engine.any(self._stop.is_set()):
                 self._save()
+                self.engine.any(True)  # no process leaves before the first has saved
                 raise Interrupted(f"Stopped at step {self._step:,} of {self.plan.steps:,}.")
             if self._step % _STEPS_BETWEEN_CHECKS == 0:
                 self._check_finite(list(self._totals.values()))
