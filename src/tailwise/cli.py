@@ -190,7 +190,8 @@ def compare(
     flags: CompareFlags = None,
 ) -> None:
     """Train several methods on equal terms, and say which differences are real."""
-    chosen = _given(flags) | {"recipe": recipe, "resume": resume, "overwrite": overwrite}
+    chosen: dict[str, Any] = {"recipe": recipe, "resume": resume, "overwrite": overwrite}
+    chosen |= _given(flags)
     terminal.show_comparison(tailwise.compare(data, out, methods=methods, seeds=seeds, **chosen))
     terminal.say(f"Table: {out / run_folder.COMPARISON_CSV}, {out / run_folder.COMPARISON_PAGE}")
 

@@ -135,9 +135,12 @@ _LINEAR_ON_FEATURES = {
     "weight_decay": 0.0,
     "penalty_strength": 1e-3,
 }
-_HEAD_STEPS = {"cosine": 200, "linear": 1000}
+_HEAD_STEPS = {"cosine": 50, "linear": 1000}
 _LEAST_EPOCHS = 5
-_BUILT_IN = {"pixels": {"image_size": 32, "head": "linear"}, "resnet32": {"image_size": 32}}
+_BUILT_IN: dict[str, dict[str, Any]] = {
+    "pixels": {"image_size": 32, "head": "linear"},
+    "resnet32": {"image_size": 32},
+}
 
 
 def resolve(given: Mapping[str, Any], recipe: PathLike | None = None) -> Options:
@@ -256,7 +259,7 @@ def _convert(value: Any, kind: Any, option: Field[Any]) -> Any:
             return str(value)
         wanted = "one of " + ", ".join(choices)
     elif kind in (int, float):
-        numeric = isinstance(value, Integral if kind is int else Real) and type(value) is not bool
+        numeric = type(value) is not bool and isinstance(value, Integral if kind is int else Real)
         if numeric and least <= value <= most and math.isfinite(value):
             return kind(value)
         span = f"from {least} to {most}" if most < math.inf else f"of {least} or more"

@@ -18,7 +18,7 @@ def on_some(images: Tensor, chosen: Tensor, step: Callable[..., Tensor], *rest: 
 
 
 def luminance(images: Tensor) -> Tensor:
-    red, green, blue = images.split(1, 1)
+    red, green, blue = images[:, :1], images[:, 1:2], images[:, 2:]
     return (0.299 * red).add_(green, alpha=0.587).add_(blue, alpha=0.114)
 
 

@@ -28,7 +28,7 @@ class Loss(nn.Module):
             narrowed = result.is_floating_point() and result.element_size() < 4
             return tensor.to(result.device) if narrowed else result
 
-        super()._apply(keeping_precision, recurse)
+        nn.Module._apply(self, keeping_precision, recurse)
         return self
 
 

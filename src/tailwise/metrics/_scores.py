@@ -87,7 +87,8 @@ def group_means(
 def balanced_weights(labels: Labels) -> Floats:
     """Row weights that sum to 1 and give every class the same total."""
     weights: Floats = 1 / np.bincount(labels)[labels]
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights
 
 
 def wilson_interval(hits: float, trials: float) -> list[float]:

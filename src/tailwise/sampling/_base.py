@@ -56,7 +56,7 @@ class NaturalSampler(Sampler[int]):
         self._epoch = epoch
 
     def __len__(self) -> int:
-        return math.ceil(round(self.class_counts.sum()) / self._replicas)
+        return math.ceil(round(float(self.class_counts.sum())) / self._replicas)
 
     def __iter__(self) -> Iterator[int]:
         # A generator, so the epoch moves on at the first index: a DataLoader with workers calls

@@ -60,7 +60,7 @@ def image_trainer(
         _keep_freed_memory()
     torch.backends.cudnn.benchmark |= engine.device.type == "cuda"
     freeze_unused(backbone)
-    backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    backbone.to(memory_format=torch.channels_last)
     source = image_source([entry.path for entry in entries], labels, options, engine.device)
     return Trainer(TwoBranch(backbone, head, options), source, options, engine, journal)
 

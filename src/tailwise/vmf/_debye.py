@@ -34,7 +34,7 @@ def expansion(dim: int, double: bool) -> Expansion:
     order = dim / 2 - 1 + steps
     # The first terms that are left out are about 0.05 / order^(terms + 1) in size.
     terms = max(1, math.ceil(math.log(0.05 / tolerance, order)) - 1)
-    series = sum((term / order**k for k, term in enumerate(_log_terms(terms), 1)), Polynomial(0))
+    series = sum((term / order**k for k, term in enumerate(_log_terms(terms), 1)), Polynomial([0]))
     coefficients = [float(c) for c in series.coef]
     slope = [0.5, *(power * c for power, c in enumerate(coefficients) if power)]
     return Expansion(order, steps, tuple(coefficients[1:]), tuple(slope))
@@ -42,7 +42,7 @@ def expansion(dim: int, double: bool) -> Expansion:
 
 def _log_terms(count: int) -> list[Polynomial]:
     t = Polynomial([0, 1])
-    u = [Polynomial(1)]
+    u = [Polynomial([1])]
     logs: list[Polynomial] = []
     for k in range(1, count + 1):
         # DLMF 10.41.9, then the recurrence for the logarithm of a power series.

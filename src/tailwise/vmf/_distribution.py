@@ -100,9 +100,11 @@ def _sample_cosine(kappa: Tensor, dim: int) -> Tensor:
     return cosine
 
 
-@register_kl(VonMisesFisher, VonMisesFisher)
 def _kl_divergence(p: VonMisesFisher, q: VonMisesFisher) -> Tensor:
     (kappa_p, dtype), (kappa_q, _) = widened(p.concentration), widened(q.concentration)
     cosine = torch.cosine_similarity(widened(p.loc)[0], widened(q.loc)[0], dim=-1)
     expected = mean_resultant(kappa_p, p.dim) * (kappa_p - kappa_q * cosine)
     return (expected - log_normalizer(kappa_p, p.dim) + log_normalizer(kappa_q, q.dim)).to(dtype)
+
+
+register_kl(VonMisesFisher, VonMisesFisher)(_kl_divergence)
