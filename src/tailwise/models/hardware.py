@@ -16,17 +16,19 @@ def pick_device(name: str) -> torch.device:
 
 
 def uses_bf16(precision: str, device: torch.device) -> bool:
-    """`auto` chooses bf16 only where the hardware has it: emulated, it is slower than float32."""
+    """`auto` chooses bf16 only where the hardware makes it faster than float32."""
     if precision not in ("auto", "float32", "bf16"):
         raise TailwiseError(f"--precision must be auto, float32 or bf16, not {precision!r}.")
     if precision != "auto":
         return precision == "bf16"
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    features = torch.cpu.get_capabilities() if device.type == "cpu" else {}
-    return torch.backends.mkldnn.is_available() and any(
-        features.get(name) for name in ("avx512_bf16", "amx_bf16")
-    )
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
+    cpu = torch.cpu.get_capabilities()
+    # A Xeon whose virtual machine hides AMX still lists AVX-512 bf16, which is slower there.
+    intel = "Intel" in cpu["cpu_name"]
+    return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and not intel))
 
 
 def inference_batch_size(image_size: int, device: torch.device) -> int:
