@@ -59,6 +59,10 @@ def test_labels_are_text(read):
     assert read(listing(*labels))["classes"] == dict.fromkeys(labels, 1)
 
 
+def test_a_no_break_space_makes_no_new_class(read):
+    assert read(listing("red fox", "red\u00a0fox", "owl"))["classes"] == {"red fox": 2, "owl": 1}
+
+
 def test_xlsx_cells_read_as_they_show(read, tmp_path):
     book = openpyxl.Workbook()
     for row in [["Survey"], [], ["Label", "File"]]:

@@ -16,6 +16,7 @@ SPLIT_NAMES = {
     "test": "test",
     "testing": "test",
 }
+_NO_BREAK_SPACES = str.maketrans("\u00a0\u2007\u202f", "   ")
 _COLUMNS = ("path", "label", "group", "split", "status", "reason", "fold", "digest")
 
 
@@ -73,4 +74,4 @@ class Manifest:
 def clean_text(text: str) -> str:
     """One spelling for a name, however it was typed or stored."""
     text = text.encode(errors="backslashreplace").decode()
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFC", text).translate(_NO_BREAK_SPACES).strip()
