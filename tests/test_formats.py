@@ -1,0 +1,50 @@
+"""What any release has written must open in this one. Never change these fixtures."""
+
+import json
+import lzma
+import shutil
+
+import pytest
+from helpers import FIXTURES
+
+import tailwise
+from tailwise.models.model_file import FORMAT_VERSION
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def expected(request, tmp_path, monkeypatch):
+    """A version's expected answers, with a copy of its files as the working directory."""
+    shutil.copytree(FIXTURES / f"format-{request.param}", tmp_path, dirs_exist_ok=True)
+    for packed in tmp_path.glob("*.xz"):
+        packed.with_suffix("").write_bytes(lzma.decompress(packed.read_bytes()))
+    monkeypatch.chdir(tmp_path)
+    return json.loads((tmp_path / "expected.json").read_text())
+
+
+def assert_predicts(run, images, records):
+    found = tailwise.load(run, device="cpu").predict(images)
+    for now, then in zip(found, records, strict=True):
+        assert {key: now[key] for key in then} == pytest.approx(then, abs=1e-4), run
+
+
+def test_models_predict_what_they_did(expected):
+    for name, records in expected["predictions"].items():
+        assert_predicts(name, expected["images"], records)
+
+
+def test_a_finished_run_opens_whole(expected, tmp_path, cli):
+    recorded = json.loads((tmp_path / "run/metrics.json").read_text())
+    assert tailwise.train("photos", "run", recipe="run/config.toml", resume=True) == recorded
+    status, output, errors = cli("evaluate", "run", "photos", "--json", "--abstain")
+    assert status == 0
+    assert "trained on 15 of these" in errors
+    assert json.loads(output).keys() >= recorded.keys()
+
+
+def test_an_unfinished_run_resumes(expected, tmp_path):
+    first_epoch = json.loads((tmp_path / "run/history.jsonl").read_text().splitlines()[0])
+    tailwise.train("photos", "unfinished-run", recipe="unfinished-run/config.toml", resume=True)
+    history = (tmp_path / "unfinished-run/history.jsonl").read_text().splitlines()
+    assert [json.loads(line)["epoch"] for line in history] == [1, 2, 3]
+    assert json.loads(history[0])["loss"] == first_epoch["loss"]
+    assert tailwise.load("unfinished-run").classes == tailwise.load("run").classes
