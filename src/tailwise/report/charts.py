@@ -82,11 +82,11 @@ def lorenz(axes: Axes, counts: Sequence[int]) -> None:
 
 @_chart
 def recall_against_count(axes: Axes, classes: list[dict[str, Any]]) -> None:
-    crowd = min(1.0, (30 / len(classes)) ** 0.5)
+    room = _sparseness(classes)
     for own, x, style in _by_group(axes, classes):
         low, high = np.array([c["interval"] for c in own]).T
-        axes.vlines(x, low, high, color=style["color"], alpha=0.45 * crowd**1.5, linewidth=1)
-        axes.scatter(x, [c["recall"] for c in own], s=6 + 24 * crowd, linewidths=0, **style)
+        axes.vlines(x, low, high, color=style["color"], alpha=0.45 * room**1.5, linewidth=1)
+        axes.scatter(x, [c["recall"] for c in own], s=6 + 24 * room, linewidths=0, **style)
     axes.set(ylabel="Recall", ylim=(-0.03, 1.03))
     _percent_ticks(axes.yaxis)
     _legend_above(axes)
@@ -94,8 +94,9 @@ def recall_against_count(axes: Axes, classes: list[dict[str, Any]]) -> None:
 
 @_chart
 def concentration(axes: Axes, classes: list[dict[str, Any]]) -> None:
+    size = 6 + 24 * _sparseness(classes)
     for own, x, style in _by_group(axes, classes):
-        axes.scatter(x, [c["concentration"] for c in own], s=14, linewidths=0, alpha=0.8, **style)
+        axes.scatter(x, [c["concentration"] for c in own], s=size, linewidths=0, alpha=0.8, **style)
     axes.set(
         ylabel="Concentration (kappa)",
         ylim=(0, 1.08 * max(c["concentration"] for c in classes) + 1),
@@ -126,6 +127,11 @@ def curves(axes: Axes, history: list[dict[str, Any]], series: dict[str, str], un
     _legend_above(axes)
 
 
+def _sparseness(classes: list[dict[str, Any]]) -> float:
+    """1 for a few classes, and less as their marks begin to crowd."""
+    return float(min(1.0, (30 / len(classes)) ** 0.5))
+
+
 def _by_group(axes: Axes, classes: list[dict[str, Any]]) -> list[tuple[Any, Any, dict[str, Any]]]:
     """Set up an axis of training counts, and give each shot group's classes, places and style."""
     counts = [c["train"] for c in classes]
@@ -152,4 +158,6 @@ def _percent_ticks(*axes: Any) -> None:
 
 
 def _legend_above(axes: Axes) -> None:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderpad=0, columnspacing=1)
+    # Framed, or its dots would pass for classes at the top of the chart.
+    legend = axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=3, frameon=True)
+    legend.get_frame().set(facecolor="#f4f6f8", edgecolor=_FAINT, linewidth=0.5)
