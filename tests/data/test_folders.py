@@ -1,9 +1,12 @@
+import json
+import os
 import shutil
+import sys
 import unicodedata
 
 import numpy as np
 import pytest
-from helpers import picture, write_folder
+from helpers import command, picture, run_process, write_folder
 from PIL import Image
 
 from tailwise import TailwiseError, inspect
@@ -108,3 +111,20 @@ def test_a_file_that_changes_is_checked_again(tmp_path):
 def test_too_little_to_train_on(tmp_path, counts, message):
     with pytest.raises(TailwiseError, match=message):
         inspect(write_folder(tmp_path, counts))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+def test_images_at_and_past_the_limit_under_a_memory_cap(tmp_path):
+    import resource
+
+    write_folder(tmp_path, {"a": 1, "b": 1})
+    Image.new("1", (15800, 15800)).save(tmp_path / "a/within.png")
+    Image.new("1", (16000, 16000)).save(tmp_path / "a/beyond.png")
+    done = run_process(
+        command("inspect", tmp_path, "--json"),
+        env=os.environ | {"LOKY_MAX_CPU_COUNT": "1"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31)),
+    )
+    found = json.loads(done.stdout)
+    assert found["classes"] == {"a": 2, "b": 1}
+    assert "250 megapixels" in found["skipped"][0]["reason"]

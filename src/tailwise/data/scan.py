@@ -15,6 +15,7 @@ from tailwise.data.manifest import Entry
 from tailwise.files import cache_folder, read_json, to_json, write_text
 
 _FILES_PER_TASK = 64
+_ROWS_PER_STRIP = 512
 # Below this many files, starting processes costs more than it saves.
 _FILES_WORTH_PROCESSES = 3000
 
@@ -90,7 +91,9 @@ def _probe(path: str, min_side: int | None) -> _Probe:
     with open(path, "rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
     pixels = hashlib.sha256(str(image.size).encode())
-    pixels.update(image.tobytes())
+    for top in range(0, image.height, _ROWS_PER_STRIP):  # a whole copy might not fit in memory
+        strip = image.crop((0, top, image.width, min(top + _ROWS_PER_STRIP, image.height)))
+        pixels.update(strip.tobytes())
     area = width * height
     return _Probe(stamp, digest, pixels.hexdigest()[:32], area, image.width * image.height < area)
 
