@@ -1,12 +1,14 @@
 """Probabilistic contrastive learning (Du, Wang, Song and Huang, TPAMI 2024)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.autograd.function import once_differentiable
 
 from tailwise.losses._base import Counts, Form, Loss, check_contrastive, log_prior, without_autocast
 from tailwise.vmf import estimate_kappa
-from tailwise.vmf._bessel import log_normalizer_change, resultant_per_kappa
+from tailwise.vmf._bessel import change_and_ratio, log_normalizer_change, resultant_per_kappa
 
 
 class ProCoLoss(Loss):
@@ -51,22 +53,31 @@ class ProCoLoss(Loss):
         """The mean loss of z (batch x dim). In training mode, z first joins the statistics."""
         if y.shape != z.shape[:1] or y.is_floating_point():
             raise ValueError(f"y must hold one class index for each of the {len(z)} rows of z")
-        with without_autocast(z):
-            z, y = self._normalized(z), y.long()
+        z, y = self._widened(z), y.long()
+        wants_gradient = z.requires_grad and torch.is_grad_enabled()
+        with without_autocast(z), torch.no_grad():
+            unit, inverse_length = _normalized(z)
             if self.training:
-                self._update(z.detach(), y)
-            kappa_squared, increase = self._tilt(z)
-            logits = log_normalizer_change(kappa_squared, increase, self.dim) + self.log_prior
-            if self.form == "inside":
-                return cross_entropy(logits, y)
-            own = (increase.gather(1, y[:, None])[:, 0] - self.temperature**-2) / 2
-            attraction = own * resultant_per_kappa(kappa_squared, self.dim)[y]
-            return (logits.logsumexp(1) - attraction).mean()
+                self._update(unit, y)
+            sums, kappa_squared, scale = self._classes(z.dtype)
+            increase = (unit @ sums.T).mul_(scale).add_(self.temperature**-2)
+            loss, slope = self._loss_and_slope(kappa_squared, increase, y[:, None])
+            if not wants_gradient:
+                return loss
+            # Taken now: a backward pass would need its own copy of the sums, as they change.
+            gradient = slope.mul_(scale / (2 * len(z))) @ sums
+            radial = torch.linalg.vecdot(gradient, unit)[:, None]
+            gradient.addcmul_(unit, radial, value=-1).mul_(inverse_length)
+        attached: Tensor = _KnownGradient.apply(z, loss, gradient)
+        return attached
 
     def logits(self, z: Tensor) -> Tensor:
         """l (batch x classes), without the prior. Changes nothing."""
         with without_autocast(z):
-            return log_normalizer_change(*self._tilt(self._normalized(z)), self.dim)
+            unit, _ = _normalized(self._widened(z))
+            sums, kappa_squared, scale = self._classes(unit.dtype)
+            increase = unit @ (sums * scale[:, None]).T + self.temperature**-2
+            return log_normalizer_change(kappa_squared, increase, self.dim)
 
     def end_epoch(self) -> None:
         """Forget the epoch before the one that has just ended."""
@@ -78,12 +89,10 @@ class ProCoLoss(Loss):
     def extra_repr(self) -> str:
         return f"dim={self.dim}, temperature={self.temperature}, form={self.form}"
 
-    def _normalized(self, z: Tensor) -> Tensor:
+    def _widened(self, z: Tensor) -> Tensor:
         if z.ndim != 2 or z.shape[1] != self.dim:
             raise ValueError(f"z must have shape (batch, {self.dim}), not {tuple(z.shape)}")
-        z = z.to(torch.promote_types(z.dtype, self.window_sum.dtype))
-        unit: Tensor = z * z.norm(dim=1, keepdim=True).clamp_min(1e-12).reciprocal()
-        return unit
+        return z.to(torch.promote_types(z.dtype, self.window_sum.dtype))
 
     def _update(self, z: Tensor, y: Tensor) -> None:
         # A step that overflows in half precision is skipped by the scaler; it must not stay here.
@@ -94,11 +103,41 @@ class ProCoLoss(Loss):
         self.window_count.index_add_(0, y, finite)
         self.epoch_count.index_add_(0, y, finite)
 
-    def _tilt(self, z: Tensor) -> tuple[Tensor, Tensor]:
-        """kappa^2 per class, and its increase 2 kappa mu.z / tau + 1 / tau^2 per row and class."""
-        sums = self.window_sum.to(z.dtype)
+    def _classes(self, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+        """Per class: its sum, kappa^2, and the scale that takes sum.z to 2 kappa mu.z / tau."""
+        sums = self.window_sum.to(dtype)
         length = sums.norm(dim=1)
         kappa = estimate_kappa(length / self.window_count.clamp_min(1), self.dim)
-        # A new tensor, so that a second call before the backward pass cannot change this one.
-        scaled = sums * (2 / self.temperature * kappa / length.clamp_min(1e-12))[:, None]
-        return kappa.square(), (z @ scaled.T).add_(self.temperature**-2)
+        return sums, kappa.square(), 2 / self.temperature * kappa / length.clamp_min(1e-12)
+
+    def _loss_and_slope(
+        self, kappa_squared: Tensor, increase: Tensor, y: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The mean loss, and twice each row's derivative in the increase of kappa^2."""
+        logits, ratio = change_and_ratio(kappa_squared, increase, self.dim)
+        log_posterior = logits.add_(self.log_prior).log_softmax(1)
+        losses, pull = -log_posterior.gather(1, y), ratio.gather(1, y)
+        if self.form == "outside":
+            pull = resultant_per_kappa(kappa_squared, self.dim)[y]
+            attraction = pull * (increase.gather(1, y) - self.temperature**-2) / 2
+            losses += logits.gather(1, y) - attraction
+        return losses.mean(), log_posterior.exp_().mul_(ratio).scatter_add_(1, y, -pull)
+
+
+def _normalized(z: Tensor) -> tuple[Tensor, Tensor]:
+    inverse_length = z.norm(dim=1, keepdim=True).clamp_min(1e-12).reciprocal()
+    return z * inverse_length, inverse_length
+
+
+class _KnownGradient(torch.autograd.Function):
+    """Joins a loss to z in the graph, given its gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, z: Tensor, loss: Tensor, gradient: Tensor) -> Tensor:
+        ctx.save_for_backward(gradient)
+        return loss.clone()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None, None]:
+        return outer * ctx.saved_tensors[0], None, None

@@ -53,6 +53,22 @@ def log_normalizer_change(square: Tensor, increase: Tensor, dim: int) -> Tensor:
     return change
 
 
+def change_and_ratio(square: Tensor, increase: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """`log_normalizer_change` outside autograd, and twice its derivative in `increase`."""
+    plan = expansion(dim, increase.dtype == torch.float64)
+    s_squared = square + plan.order**2
+    s, moved_s = s_squared.sqrt(), (s_squared + increase).sqrt_()
+    gap = increase / (moved_s + s)
+    change = _series(moved_s, plan).sub_(_series(s, plan)).add_(gap)
+    change.sub_((gap / (plan.order + s)).log1p_(), alpha=plan.order)
+    change.sub_(torch.div(moved_s, s, out=gap).log_(), alpha=0.5)
+    moved = _ratios(square + increase if plan.steps else square, moved_s, plan)
+    if plan.steps:
+        for before, after in zip(_ratios(square, s, plan)[1:], moved[1:], strict=True):
+            change.sub_((after / before).log_())
+    return change, moved[-1]
+
+
 def widened(value: Tensor | float) -> tuple[Tensor, torch.dtype]:
     """`value` in the best precision that its device has, and the type that a result should take."""
     if not isinstance(value, Tensor):
@@ -66,18 +82,8 @@ class _Change(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, square: Tensor, increase: Tensor, dim: int) -> Tensor:
-        plan = expansion(dim, increase.dtype == torch.float64)
-        s_squared = square + plan.order**2
-        s, moved_s = s_squared.sqrt(), (s_squared + increase).sqrt_()
-        gap = increase / (moved_s + s)
-        change = _series(moved_s, plan).sub_(_series(s, plan)).add_(gap)
-        change.sub_((gap / (plan.order + s)).log1p_(), alpha=plan.order)
-        change.sub_(torch.div(moved_s, s, out=gap).log_(), alpha=0.5)
-        moved = _ratios(square + increase if plan.steps else square, moved_s, plan)
-        if plan.steps:
-            for before, after in zip(_ratios(square, s, plan)[1:], moved[1:], strict=True):
-                change.sub_((after / before).log_())
-        ctx.save_for_backward(moved[-1])
+        change, ratio = change_and_ratio(square, increase, dim)
+        ctx.save_for_backward(ratio)
         return change
 
     @staticmethod
@@ -88,7 +94,7 @@ class _Change(torch.autograd.Function):
 
 def _series(s: Tensor, plan: Expansion) -> Tensor:
     t = s.reciprocal() * plan.order
-    return _polynomial(plan.series, t) * t
+    return _polynomial(plan.series, t).mul_(t)
 
 
 def _ratios(square: Tensor, s: Tensor, plan: Expansion) -> list[Tensor]:
@@ -104,7 +110,7 @@ def _ratios(square: Tensor, s: Tensor, plan: Expansion) -> list[Tensor]:
 def _polynomial(coefficients: tuple[float, ...], t: Tensor) -> Tensor:
     result = (t * coefficients[-1]).add_(coefficients[-2])
     for coefficient in reversed(coefficients[:-2]):
-        result = result * t
+        result.mul_(t)
         if coefficient:
             result.add_(coefficient)
     return result
