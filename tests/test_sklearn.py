@@ -39,9 +39,13 @@ def test_l1_removes_noise_and_leaves_the_bias_alone():
 
 def test_beats_plain_logistic_regression_on_long_tailed_digits():
     x, y = load_digits(return_X_y=True)
-    rows = long_tailed_subset(y[:1200], 40)
+    # Several draws: with three images in the rarest class, one draw is mostly luck.
+    draws = [long_tailed_subset(y[:1200], 40, seed=seed) for seed in range(6)]
     scores = [
-        balanced_accuracy_score(y[1200:], model.fit(x[rows], y[rows]).predict(x[1200:]))
+        sum(
+            balanced_accuracy_score(y[1200:], model.fit(x[rows], y[rows]).predict(x[1200:]))
+            for rows in draws
+        )
         for model in (LongTailClassifier(), LogisticRegression(max_iter=999))
     ]
     assert scores[0] > scores[1]
