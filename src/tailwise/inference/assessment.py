@@ -42,7 +42,9 @@ def sample_scores(model: Model, parts: Sequence[Part]) -> tuple[Tensor, Tensor]:
 
 
 def learn_from_held_out(model: Model, parts: Sequence[Part]) -> None:
-    """Give `model` its calibration and its abstention thresholds."""
+    """Give `model` its calibration and its abstention thresholds, which take two classes."""
+    if len({entry.label for part in parts for entry in part.entries}) < 2:
+        return
     model.calibration = calibrate(model.calibration, *sample_scores(model, parts), model.counts)
     held = Assessment(model, parts)
     found = held.decisions

@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from tailwise.losses._base import LOG_ZERO
 from tailwise.metrics._scores import Floats, Labels, balanced_weights
 from tailwise.models.model import Calibration, Thresholds
 
@@ -31,7 +32,9 @@ def calibrate(start: Calibration, scores: Tensor, labels: Tensor, counts: list[i
     weights = torch.from_numpy(balanced_weights(labels.numpy()))
     size = torch.tensor(counts).log()
     size -= size.mean()
-    logits = start.balanced_logits(scores)
+    # A class with no held-out image could only ever be a wrong answer, and would be pushed down.
+    unseen = torch.bincount(labels, minlength=len(counts)) == 0
+    logits = start.balanced_logits(scores).masked_fill(unseen, LOG_ZERO)
 
     def cost(values: Floats) -> tuple[float, Floats]:
         parameters = torch.tensor(values, dtype=torch.float32, requires_grad=True)

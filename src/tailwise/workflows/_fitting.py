@@ -126,8 +126,8 @@ class Fitter:
             for split, entries in reversed(self._entries.items())
             if split != "train"
         } | {"cross-validation": crossed}
-        if held_out := parts["val"] + crossed:
-            learn_from_held_out(model, held_out)
+        held_out = parts["val"] + crossed
+        learn_from_held_out(model, held_out)
         on = next((name for name, some in parts.items() if some), None)
         evaluated = Assessment(model, parts[on] if on else [])
         return Fitted(model, Assessment(model, held_out), evaluated, on, seconds)
