@@ -25,7 +25,10 @@ def prepare(path, about):
         image = ImageOps.exif_transpose(stored)
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image, np.float32)
-        values = (values - values.min()) * (255 / (float(np.ptp(values)) or 1))
+        low, high = np.percentile(values, (0.1, 99.9)).tolist()
+        if low == high:
+            low, high = values.min(), values.max()
+        values = ((values - low) * (255 / (high - low or 1))).clip(0, 255)
         image = Image.fromarray(values.round().astype(np.uint8))
     layer, image = image.convert("RGBA"), Image.new("RGB", image.size, grey)
     image.paste(layer, mask=layer)

@@ -68,6 +68,31 @@ def test_twelve_bit_colour_keeps_its_contrast(tmp_path):
     assert np.abs(decoded(tmp_path / "a.png") - 255 * colour).max() <= 1
 
 
+@pytest.mark.parametrize(("kind", "channels"), [(6, 3), (4, 1)])
+def test_twelve_bits_with_transparency(tmp_path, kind, channels):
+    opaque = np.broadcast_to(np.arange(8)[:, None] > 0, RAMP.shape)
+    values = np.stack([*[RAMP * 4095] * channels, 65535 * opaque], -1).astype(">u2")
+    (tmp_path / "a.png").write_bytes(png(256, 8, 16, kind, [row.tobytes() for row in values]))
+    assert (
+        np.abs(decoded(tmp_path / "a.png")[..., 0] - np.where(opaque, 255 * RAMP, 128)).max() <= 1
+    )
+
+
+def test_twelve_bits_in_a_sixteen_bit_ppm(tmp_path):
+    colour = np.stack([RAMP, 1 - RAMP, RAMP / 2], -1)
+    (tmp_path / "a.ppm").write_bytes(b"P6 256 8 65535\n" + (colour * 4095).astype(">u2").tobytes())
+    assert np.abs(decoded(tmp_path / "a.ppm") - 255 * colour).max() <= 1
+
+
+def test_a_hot_pixel_blanks_nothing_and_a_lone_spot_still_shows(tmp_path):
+    dim, dark = (100 + 300 * RAMP).astype(np.uint16), np.zeros(RAMP.shape, np.uint16)
+    dim[0, -1] = dark[0, -1] = 65535
+    Image.fromarray(dim).save(tmp_path / "dim.tif")
+    Image.fromarray(dark).save(tmp_path / "dark.tif")
+    assert np.abs(decoded(tmp_path / "dim.tif")[..., 0] - 255 * RAMP).max() <= 2
+    assert decoded(tmp_path / "dark.tif")[0, -2:, 0].tolist() == [0, 255]
+
+
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
 def test_black_and_white_both_show_on_transparency(tmp_path, mode):
     image = Image.fromarray(np.array([[[0, 0, 0, 255], [255] * 4, [0, 0, 0, 0]]], np.uint8))

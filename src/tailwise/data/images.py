@@ -22,6 +22,7 @@ DECODER_VERSION = 1
 MAX_PIXELS = 250_000_000
 BACKGROUND = (128, 128, 128)
 SMALLEST_DRAFT = 512
+_STRETCHED_PERCENTILES = (0.1, 99.9)  # not the extremes: one hot pixel would blank the rest
 CENTER_CROP = 0.875  # of the shorter side, as in the ImageNet literature
 
 _HEIF_SUFFIXES = (".heic", ".heif")
@@ -60,9 +61,9 @@ class UnreadableImage(TailwiseError):
 def load_image(path: Source, min_side: int | None = None) -> Image.Image:
     """Decode an image file, or take a PIL image, into upright 8-bit RGB.
 
-    Images deeper than 8 bits are stretched from their lowest to their highest value. Transparency
-    is composited on mid-grey. Of several frames, the first is taken. With `min_side`, a large
-    JPEG is decoded at 1/2, 1/4 or 1/8 size, so long as both sides keep that many pixels.
+    Images deeper than 8 bits are stretched between their 0.1 and 99.9 percentiles.
+    Transparency is composited on mid-grey. Of several frames, the first is taken. With `min_side`,
+    a large JPEG is decoded at 1/2, 1/4 or 1/8 size, so long as both sides keep that many pixels.
 
     Raises:
         TailwiseError: if the file is missing, damaged or above 250 megapixels.
@@ -86,7 +87,10 @@ def decode(source: Source, min_side: int | None) -> tuple[Image.Image, tuple[int
             ImageOps.exif_transpose(image, in_place=True)
             if low_bytes is None:
                 return _to_rgb(image), size
-            return _stretch(np.asarray(image, np.uint16) << 8 | low_bytes), size
+            deep = _stretch(np.asarray(image, np.uint16)[..., :3] << 8 | low_bytes)
+            if image.mode == "RGBA":
+                deep.putalpha(image.getchannel("A"))
+            return _to_rgb(deep), size
     # Damaged files make Pillow's plugins raise almost anything.
     except Exception as error:
         raise UnreadableImage(source, _reason(source, error)) from error
@@ -155,8 +159,10 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 def _stretch(deep: NDArray[Any]) -> Image.Image:
     values = deep.astype(np.float32, copy=False)
     finite = np.isfinite(values)
-    low = float(values.min(where=finite, initial=np.inf))
-    high = float(values.max(where=finite, initial=-np.inf))
+    low, high = 0.0, 0.0
+    for ends in (_STRETCHED_PERCENTILES, (0, 100)):
+        if finite.any() and not low < high:
+            low, high = np.percentile(values[finite], ends, overwrite_input=True).tolist()
     if not low < high:  # one value has no contrast to keep: place it in its likely range
         low, high = 0.0, (1.0 if high <= 1 else 65535.0)
     np.nan_to_num(values, copy=False, nan=low, posinf=high, neginf=low)
@@ -170,12 +176,15 @@ def _low_bytes(image: ImageFile.ImageFile, path: PathLike) -> Pixels | None:
 
     Reading the file again in the opposite byte order gives the low bytes.
     """
-    opposite = {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B"}
-    opposite["RGB;16N"] = opposite[f"RGB;16{sys.byteorder[0].upper()}"]
+    if image.format == "PPM" and image.tile[0][::3] == ("ppm", ("RGB", 65535)):
+        image.tile = [image.tile[0]._replace(codec_name="raw", args="RGB;16B")]
+    orders = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+    opposite = {f"{m};16{a}": f"{m};16{b}" for m in ("RGB", "RGBA") for a, b in orders.items()}
+    opposite["LA;16B"] = "RGBA"  # which puts the grey's low byte in the second channel
     swapped = []
     for tile in image.tile:
         layout, *rest = tile.args if isinstance(tile.args, tuple) else (tile.args,)
-        if layout not in tuple(opposite) or image.has_transparency_data:
+        if layout not in tuple(opposite) or "transparency" in image.info:
             return None
         other = opposite[str(layout)]
         swapped.append(tile._replace(args=(other, *rest) if rest else other))
@@ -183,7 +192,8 @@ def _low_bytes(image: ImageFile.ImageFile, path: PathLike) -> Pixels | None:
         return None
     with open(path, "rb") as file, Image.open(file, formats=_FORMATS) as again:
         again.tile = swapped
-        return np.asarray(ImageOps.exif_transpose(again))
+        low = np.asarray(ImageOps.exif_transpose(again))
+    return low[..., 1:2] if layout == "LA;16B" else low[..., :3]
 
 
 def _reason(source: Source, error: Exception) -> str:
