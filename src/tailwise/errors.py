@@ -33,6 +33,6 @@ def explain_exhaustion(afterwards: str = "") -> Iterator[None]:
         if isinstance(error, RuntimeError) and not any(p in str(error) for p in phrases):
             raise
         raise TailwiseError(
-            "Out of memory. Free some, or start a run with a smaller --batch-size or "
-            f"--image-size. {afterwards}".strip()
+            "Out of memory. Free some, choose another --device, or train with a smaller "
+            f"--batch-size or --image-size. {afterwards}".strip()
         ) from error

@@ -126,6 +126,7 @@ def test_evaluating_on_training_images_is_called_out(cli, run, data, tmp_path):
     assert (status, "Measured on 8 images" in out) == (0, True)
     assert "trained on 8 of these" in err
     assert "'yak'" in err
+    assert "trained on 8 of these" in cli("evaluate", run / "model.safetensors", tmp_path)[2]
 
 
 def test_users_text_stays_text(cli, tmp_path):

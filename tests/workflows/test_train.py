@@ -84,6 +84,25 @@ def test_a_run_is_only_replaced_on_request_and_never_by_a_failure(data, run, tmp
     assert (folder / "notes.txt").read_text() == "mine"
 
 
+def test_a_run_may_replace_what_inspect_wrote_and_nothing_else(data, tmp_path):
+    tailwise.inspect(data, tmp_path)
+    (tmp_path / "predictions.csv").write_text("mine")
+    with pytest.raises(TailwiseError, match=r"predictions\.csv"):
+        tailwise.train(data, tmp_path, **QUICK)
+    (tmp_path / "predictions.csv").unlink()
+    assert tailwise.train(data, tmp_path, **QUICK)["images"] == 40
+
+
+def test_new_groups_are_changed_data(data, tmp_path):
+    files, table = sorted(data.glob("train/*/*")), tmp_path / "table.csv"
+    rows = "".join(f"{file},{file.parent.name},{i % 3}\n" for i, file in enumerate(files))
+    table.write_text("path,label,site\n" + rows)
+    tailwise.train(table, tmp_path / "run", **QUICK)
+    table.write_text("path,label,group\n" + rows)
+    with pytest.raises(TailwiseError, match="groups"):
+        tailwise.train(table, tmp_path / "run", resume=True, **QUICK)
+
+
 def test_only_new_files_pass_through_the_backbone(tiny_vit, tmp_path, monkeypatch):
     seen, embed, limit = [], Backbone.embed, [2]
 

@@ -57,8 +57,8 @@ class Manifest:
         """How these images differ from those in a written manifest. Moving them is no change."""
         before = [row for row in read_csv(earlier) if row["status"] == "ok"]
         now = self.used()
-        old = [(row["digest"], row["label"], row["split"]) for row in before]
-        new = [(entry.digest, entry.label, entry.split) for entry in now]
+        old = [(row["digest"], row["label"], row["split"], row["group"]) for row in before]
+        new = [(entry.digest, entry.label, entry.split, entry.group) for entry in now]
         if old == new:
             return None
         old_keys, new_keys = Counter(key[:2] for key in old), Counter(key[:2] for key in new)

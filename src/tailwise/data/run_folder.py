@@ -43,20 +43,20 @@ def is_finished(folder: Path) -> bool:
     return (folder / MODEL).exists()
 
 
-def is_inspection(folder: Path) -> bool:
-    return (folder / RANK_CHART).exists() and not (folder / CONFIG).exists()
-
-
 def first_present(folder: Path) -> str | None:
-    """A file that is there already and that a run would replace."""
-    return next((name for name in (*_RESULTS, CONFIG, MANIFEST) if (folder / name).exists()), None)
+    """A file that a run would replace, other than those that `inspect` left."""
+    inspected = (folder / RANK_CHART).exists() and not (folder / CONFIG).exists()
+    names = (
+        n for n in (*_RESULTS, CONFIG, MANIFEST) if not (inspected and n in (MANIFEST, REPORT))
+    )
+    return next((name for name in names if (folder / name).exists()), None)
 
 
 def check_free(folder: Path, resume: bool, overwrite: bool) -> None:
     """Refuse, before any work, to replace what the user has not given up."""
     if resume and overwrite:
         raise TailwiseError("--resume continues a run and --overwrite discards it. Give only one.")
-    if overwrite or is_inspection(folder) or not (present := first_present(folder)):
+    if overwrite or not (present := first_present(folder)):
         return
     if not _is_run(folder):
         raise TailwiseError(

@@ -10,6 +10,7 @@ from tailwise.data import run_folder
 from tailwise.data.manifest import Entry, Manifest
 from tailwise.data.reading import UNKNOWN_CLASS, read_test_data
 from tailwise.data.spreadsheet import read_csv
+from tailwise.errors import explain_exhaustion
 from tailwise.files import PathLike
 
 
@@ -52,7 +53,8 @@ def evaluate(
     if seen := _trained_on(run, entries):
         console.warn(f"The model trained on {seen:,} of these images, so the scores flatter it.")
 
-    parts = [Part(model.scorer, cached_features_of(model.backbone, entries, engine), entries)]
+    with explain_exhaustion():
+        parts = [Part(model.scorer, cached_features_of(model.backbone, entries, engine), entries)]
     if chosen.pending:
         scores, _ = sample_scores(model, parts)
         chosen = chosen.estimated_from(model.calibration.balanced_logits(scores))
@@ -72,7 +74,7 @@ def _list_skipped(manifest: Manifest) -> None:
 
 def _trained_on(run: PathLike, entries: list[Entry]) -> int:
     """How many of the files the run's manifest, if it is at hand, shows in training."""
-    manifest = Path(run) / run_folder.MANIFEST
+    manifest = (Path(run) if Path(run).is_dir() else Path(run).parent) / run_folder.MANIFEST
     rows = read_csv(manifest) if manifest.is_file() else ()
     digests = {row.get("digest") for row in rows if row.get("split") == "train"}
     return sum(entry.digest in digests for entry in entries)

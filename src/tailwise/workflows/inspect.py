@@ -38,5 +38,5 @@ def inspect(
 
 def _check_out(out: Path, data: PathLike) -> None:
     check_outside(out, data)
-    if not run_folder.is_inspection(out) and (name := run_folder.first_present(out)):
+    if name := run_folder.first_present(out):
         raise TailwiseError(f"{out} has a {name} that is not from inspect. Choose another --out.")
