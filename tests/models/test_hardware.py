@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tailwise.models.hardware import uses_bf16
+from tailwise.models.hardware import pick_device, uses_bf16
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
@@ -19,3 +19,9 @@ def test_auto_is_bf16_only_where_that_is_faster(monkeypatch, name, instructions,
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
     assert uses_bf16("auto", torch.device("cpu")) is chosen
     assert uses_bf16("bf16", torch.device("cpu"))
+
+
+def test_a_gpu_whose_driver_is_too_old_is_passed_over(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert pick_device("auto").type != "cuda"

@@ -74,9 +74,9 @@ def test_two_nodes_on_loopback(launcher, odd, options, alone, tmp_path):
                 *place.split(),
                 *arguments[1:],
             ]
-        else:  # the variables that srun sets
+        else:  # the variables that srun sets inside salloc
             sizes = dict.fromkeys(("NTASKS", "NNODES", "STEP_NUM_TASKS", "STEP_NUM_NODES"), 2)
-            slurm = sizes | {"PROCID": rank, "NODEID": rank, "LOCALID": 0, "JOB_NAME": "test"}
+            slurm = sizes | {"PROCID": rank, "NODEID": rank, "LOCALID": 0, "JOB_NAME": "bash"}
             slurm["NTASKS_PER_NODE"] = 1
             env |= {f"SLURM_{name}": str(value) for name, value in slurm.items()}
             env |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}

@@ -35,7 +35,8 @@ _Batch = tuple[list[tuple[Record, str]], Tensor]
 def load(run: PathLike, *, device: str = "auto", precision: str = "float32") -> "Predictor":
     """Open a run folder or its model file. Needs no network and no cache.
 
-    float32 gives the same answers on every machine; `precision="auto"` is faster on some.
+    float32 gives the same answers, to rounding, on every machine;
+    `precision="auto"` is faster on some.
     """
     place = pick_device(device)
     return Predictor(load_model(run), place, uses_bf16(precision, place))

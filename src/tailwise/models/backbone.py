@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from tailwise.data.images import DECODER_VERSION, Pixels
+from tailwise.models.hardware import exact_convolutions
 
 IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
@@ -47,7 +48,8 @@ class Backbone(nn.Module):
     def embed(self, pixels: list[Pixels], bf16: bool) -> Tensor:
         """Features on the CPU, without gradients."""
         device = self.mean.device
-        with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+        autocast = torch.autocast(device.type, torch.bfloat16, enabled=bf16)
+        with torch.no_grad(), autocast, exact_convolutions():
             features: Tensor = self(torch.from_numpy(np.stack(pixels)).to(device))
         return features.cpu()
 

@@ -1,13 +1,18 @@
 """Choosing a device and a precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import torch
 
 from tailwise.errors import TailwiseError
 
 
 def pick_device(name: str) -> torch.device:
-    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
-    counts["cpu"] = 1
+    # A GPU is counted even when its driver is too old to use.
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    counts = {"cuda": gpus, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     present = [kind for kind, count in counts.items() if count]
     kind, _, index = (present[0] if name == "auto" else name).partition(":")
     if kind not in present or (index and not (index.isdigit() and int(index) < counts[kind])):
@@ -29,6 +34,17 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
     # A Xeon whose virtual machine hides AMX still lists AVX-512 bf16, which is slower there.
     intel = "Intel" in cpu["cpu_name"]
     return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and not intel))
+
+
+@contextmanager
+def exact_convolutions() -> Iterator[None]:
+    """By default, cuDNN rounds float32 to ten bits on recent GPUs."""
+    cudnn: Any = torch.backends.cudnn
+    before, cudnn.conv.fp32_precision = cudnn.conv.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        cudnn.conv.fp32_precision = before
 
 
 def inference_batch_size(image_size: int, device: torch.device) -> int:

@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 import torch
 from lightning_fabric import Fabric
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
+from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
+from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from torch import Tensor, distributed, nn
 from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 
@@ -90,7 +92,8 @@ def launch(options: Options, work: Callable[[Engine], _T]) -> _T:
     bf16 = uses_bf16(options.precision, device)
     world, nodes = _launched_processes()
     if world > 1:
-        fabric = _fabric(device, bf16, devices=world // nodes, num_nodes=nodes, strategy="ddp")
+        layout = {"devices": world // nodes, "num_nodes": nodes, "plugins": _launcher()}
+        fabric = _fabric(device, bf16, strategy="ddp", **layout)
         fabric.launch()
         try:
             return _in_process(fabric, bf16, work)
@@ -158,6 +161,16 @@ def _launched_processes() -> tuple[int, int]:
         return int(env["WORLD_SIZE"]), int(env["WORLD_SIZE"]) // int(env["LOCAL_WORLD_SIZE"])
     # Only srun sets a step's sizes; a script that sbatch runs directly is a single process.
     return int(env.get("SLURM_STEP_NUM_TASKS", 1)), int(env.get("SLURM_STEP_NUM_NODES", 1))
+
+
+def _launcher() -> list[Any]:
+    """Named, because under salloc Fabric would overlook srun and start processes of its own."""
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        return [TorchElasticEnvironment()]
+    try:
+        return [SLURMEnvironment(auto_requeue=False)]
+    except RuntimeError as error:
+        raise TailwiseError("Give srun --ntasks-per-node, one per device, not --ntasks.") from error
 
 
 def _fabric(device: torch.device, bf16: bool, **layout: Any) -> Fabric:
