@@ -1,0 +1,109 @@
+"""What the benchmarks share: finding the data, and saving a result with its hardware."""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+RESULTS = Path(__file__).with_name("results")
+DATA_SETS = ("cifar100-lt", "caltech-photos", "fashion-lt")
+
+logging.getLogger("tailwise").setLevel(logging.ERROR)
+
+
+def data(name):
+    folder = Path(os.environ.get("TAILWISE_TEST_DATA", "")) / name
+    if not folder.is_dir():
+        sys.exit(f"Skipped: set TAILWISE_TEST_DATA to a folder that holds {name}/, unpacked.")
+    return folder
+
+
+class Features:
+    """A data set's default features, from the cache, as `x[split]` and `y[split]`."""
+
+    def __init__(self, name):
+        from tailwise.config import resolve
+        from tailwise.data.reading import read_training_data
+        from tailwise.data.split import assign_folds
+        from tailwise.inference.assessment import label_numbers
+        from tailwise.training.engine import launch
+        from tailwise.workflows._fitting import Fitter
+
+        options = resolve({})
+        self.manifest = read_training_data(data(name), options)
+        assign_folds(self.manifest.used("train"), 0)
+        self.folds = [entry.fold for entry in self.manifest.used("train")]
+        self.classes = list(self.manifest.class_counts())
+        self.fitter = launch(options, lambda engine: Fitter(self.manifest, options, engine))
+        self.fitter.extract()
+        self.x = self.fitter._features
+        self.y = {s: label_numbers(self.manifest.used(s), self.classes) for s in self.x}
+
+    def options(self, **given):
+        from tailwise.config import resolve, sized
+
+        return sized(resolve(given), len(self.folds))
+
+    def recalls(self, labels, predicted):
+        """Balanced and few-shot accuracy."""
+        from tailwise.metrics._scores import group_means
+
+        labels, counts = np.asarray(labels), np.bincount(self.y["train"])
+        means = group_means(labels, labels == np.asarray(predicted), counts, (20, 100))
+        return means["all"], means["few"]
+
+
+def cpu_engine():
+    import torch
+
+    from tailwise.training.engine import Engine
+
+    return Engine.alone(torch.device("cpu"))
+
+
+def percent(values):
+    """A mean in percent, with the standard deviation if there are several values."""
+    values = 100 * np.atleast_1d(values)
+    return f"{values.mean():.1f}" + (f" ± {values.std(ddof=1):.1f}" if len(values) > 1 else "")
+
+
+def measure(*arguments, **more):
+    """Run Python in a new process. Returns its seconds, CPU seconds and peak memory in MB."""
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, **more
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"Failed: {arguments}")
+    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def save(name, header, rows):
+    """Print a table, and keep it for `write_docs.py`."""
+    import torch
+
+    from tailwise.models.hardware import uses_bf16
+
+    bf16 = "with" if uses_bf16("auto", torch.device("cpu")) else "without"
+    hardware = (
+        f"{os.cpu_count()} cores ({torch.cpu.get_capabilities()['cpu_name']}, {bf16} fast bf16)"
+    )
+    if torch.cuda.is_available():
+        hardware += f", {torch.cuda.get_device_name()}"
+    table = {
+        "command": " ".join(["python", f"benchmarks/{Path(sys.argv[0]).name}"]),
+        "hardware": f"{hardware}, torch {torch.__version__.partition('+')[0]}",
+        "header": header,
+        "rows": [[str(cell) for cell in row] for row in rows],
+    }
+    text = json.dumps(table, indent=1, ensure_ascii=False)
+    (RESULTS / f"{name}.json").write_text(text + "\n", encoding="utf-8")
+    for row in [header, *table["rows"]]:
+        print(" | ".join(row), flush=True)

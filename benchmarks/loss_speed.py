@@ -1,0 +1,49 @@
+"""A ProCo step (update, forward, backward) against a fixed linear layer with cross-entropy."""
+
+import statistics
+import sys
+import time
+
+import torch
+from common import measure, save
+from plain import DirectProCo
+from torch.nn.functional import cross_entropy
+
+from tailwise.losses import ProCoLoss
+
+BATCH, DIM = 256, 1024
+
+
+def step(criterion, classes):
+    z, y = torch.randn(BATCH, DIM, requires_grad=True), torch.randint(classes, (BATCH,))
+    started = time.perf_counter()
+    criterion(z, y).backward()
+    return time.perf_counter() - started
+
+
+def median_times(classes, repeats):
+    weight, proco = torch.randn(classes, DIM) / DIM**0.5, ProCoLoss([1] * classes, DIM)
+    criteria = (lambda z, y: cross_entropy(z @ weight.T, y), proco)
+    # Alternated, so that a slow moment falls on both.
+    times = [[step(criterion, classes) for criterion in criteria] for _ in range(repeats)]
+    return map(statistics.median, zip(*times[10:], strict=True))
+
+
+if __name__ == "__main__" and sys.argv[1:]:
+    classes = int(sys.argv[1])
+    criterion = ProCoLoss([1] * classes, DIM)
+    for _ in range(10):
+        step(criterion, classes)
+elif __name__ == "__main__":
+    # Memory first, while this process is small: a child's peak starts from its parent's.
+    idle, *peaks = (measure(__file__, classes)[2] for classes in (2, 1000, 8142))
+    rows = []
+    for classes, peak in zip((1000, 8142), peaks, strict=True):
+        linear, proco = median_times(classes, 200 if classes == 1000 else 40)
+        figures = [f"{1e3 * linear:.1f}", f"{1e3 * proco:.1f}", f"{proco / linear:.2f}"]
+        direct = ""
+        if classes == 1000:
+            direct = f"{step(DirectProCo(torch.ones(classes), DIM), classes) / linear:.0f}"
+        rows.append([f"{classes:,}", *figures, direct, f"{peak - idle:.0f}"])
+    header = ["Classes", "Linear, ms", "ProCo, ms", "Ratio", "Direct formula's ratio", "Extra MB"]
+    save("loss-speed", header, rows)

@@ -1,0 +1,52 @@
+"""Which score best tells classes that were left out of training from known ones (AUROC)?
+
+The choice rests on the cross-validated columns. The test split is only reported.
+"""
+
+from collections import defaultdict
+
+import numpy as np
+import torch
+from common import DATA_SETS, Features, cpu_engine, save
+from sklearn.metrics import roc_auc_score
+
+from tailwise.metrics._scores import balanced_weights
+from tailwise.models.model import Scorer
+from tailwise.training.on_features import train_head
+
+
+def separation(own, offset, training, x, y):
+    """Train on the rows `training`, less every fifth class from `offset`, and score x."""
+    rows = training & (own.y["train"] % 5 != offset)
+    features, labels = own.x["train"][rows], own.y["train"][rows].unique(return_inverse=True)[1]
+    head, _ = train_head(features, labels, int(labels.max()) + 1, own.options(), cpu_engine())
+    scores, density = Scorer.around(head, features, labels)(x)
+    candidates = {
+        "**vMF mixture density**": density,
+        "Maximum logit": scores.amax(1),
+        "Energy (logsumexp)": scores.logsumexp(1),
+        "Maximum softmax probability": scores.softmax(1).amax(1),
+    }
+    weights = balanced_weights(y.numpy())
+    return {
+        k: roc_auc_score(y % 5 != offset, v, sample_weight=weights) for k, v in candidates.items()
+    }
+
+
+sets, columns = [Features(name) for name in DATA_SETS], []
+for own in sets:
+    folds, x, y = torch.tensor(own.folds), own.x["train"], own.y["train"]
+    masks = [(folds == i) | (y % 5 == i) for i in range(5)]
+    columns.append([separation(own, i, folds != i, x[m], y[m]) for i, m in enumerate(masks)])
+cifar, everything = sets[0], torch.tensor(True)
+columns.append(
+    [separation(cifar, i, everything, cifar.x["test"], cifar.y["test"]) for i in range(5)]
+)
+
+rows = defaultdict(list)
+for name in columns[0][0]:
+    *crossed, test = ([run[name] for run in column] for column in columns)
+    rows[name] = [f"{np.mean(values):.3f}" for values in (*crossed, crossed, test)]
+    rows[name][-1] += f" ({min(test):.3f} to {max(test):.3f})"
+header = ["Score", *DATA_SETS, "Mean", "cifar100-lt test split"]
+save("unknown", header, [[name, *figures] for name, figures in rows.items()])
