@@ -1,0 +1,106 @@
+"""The manual's commands run, and it names everything that is public."""
+
+import importlib
+import re
+import runpy
+import shlex
+import shutil
+from dataclasses import fields
+
+import pytest
+from helpers import ROOT, read_rows, write_folder
+
+import tailwise
+from tailwise.cli import app
+from tailwise.config import Options, flag
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def text(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks(page, *kinds):
+    found = re.findall(r"^```(.*?)\n(.*?)^```", text(page), re.DOTALL | re.MULTILINE)
+    return [(kind, code) for kind, code in found if kind in kinds]
+
+
+def commands(code):
+    return [shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines()]
+
+
+def pages_with(*kinds):
+    pages = [page for page in PAGES if blocks(page, *kinds)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture(scope="session")
+def desk(tmp_path_factory, hub):
+    """The files that the manual speaks of, and a run of the default model."""
+    hub(Options.backbone)
+    root = tmp_path_factory.mktemp("desk")
+    write_folder(root / "photos", {"fox": 7, "lynx": 3, "owl": 2})
+    files = sorted(path.relative_to(root) for path in root.glob("photos/*/*"))
+    rows = (f"{file},{file.parent.name},{number % 3}\n" for number, file in enumerate(files))
+    (root / "labels.csv").write_text("path,label,site\n" + "".join(rows))
+    (root / "mix.csv").write_text("class,frequency\nfox,90\nlynx,9\nowl,1\n")
+    (root / "new-photos").mkdir()
+    shutil.copy(root / files[0], root / "new-photos/1.png")
+    tailwise.train(root / "photos", root / "run")
+    return root
+
+
+@pages_with("sh", "python")
+def test_quick_commands_run(page, desk, tmp_path, monkeypatch, cli):
+    shutil.copytree(desk, tmp_path, dirs_exist_ok=True)
+    if page.name == "README.md":
+        shutil.rmtree(tmp_path / "run")
+    monkeypatch.chdir(tmp_path)
+    for kind, code in blocks(page, "sh", "python"):
+        if kind == "python":
+            exec(code, {})
+            continue
+        for program, *arguments in commands(code):
+            status, _, errors = cli(*arguments)
+            assert (program, status) == ("tailwise", 0), errors
+    for written in tmp_path.glob("predictions.csv"):
+        assert len(read_rows(written)) == 1
+
+
+@pages_with("sh long")
+def test_long_commands_parse(page):
+    for _, code in blocks(page, "sh long"):
+        for words in commands(code):
+            if "tailwise" in words[:-1]:
+                arguments = words[words.index("tailwise") + 1 :]
+                assert app.parse_args(arguments, exit_on_error=False)[0].__name__ == arguments[0]
+            elif words[0] == "make":
+                assert f"\n{words[1]}:" in text("Makefile")
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text(page)):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", text(target), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+                assert anchor in anchors, (page.name, anchor)
+
+
+def test_every_option_and_public_name_is_documented():
+    reference = text("docs/reference.md").replace("--no-", "--")
+    assert [f.name for f in fields(Options) if f"`{flag(f.name)}`" not in reference] == []
+    for module in ("", ".losses", ".metrics", ".sampling", ".sklearn", ".vmf"):
+        for name in importlib.import_module(f"tailwise{module}").__all__:
+            assert re.search(rf"\b{name}\b", text("docs/library.md")), name
+
+
+def test_the_benchmark_tables_are_the_saved_results():
+    script = runpy.run_path(str(ROOT / "benchmarks/write_docs.py"))
+    page = text("docs/benchmarks.md")
+    assert script["filled"](page) == page
+    shown = re.findall(r"<!-- table: (\S+) -->", page)
+    assert sorted(shown) == sorted(path.stem for path in script["RESULTS"].glob("*.json"))
