@@ -85,7 +85,7 @@ def measure(*arguments, **more):
     return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def save(name, header, rows):
+def save(name, header, rows, arguments=()):
     """Print a table, and keep it for `write_docs.py`."""
     import torch
 
@@ -98,7 +98,7 @@ def save(name, header, rows):
     if torch.cuda.is_available():
         hardware += f", {torch.cuda.get_device_name()}"
     table = {
-        "command": " ".join(["python", f"benchmarks/{Path(sys.argv[0]).name}"]),
+        "command": " ".join(["python", f"benchmarks/{Path(sys.argv[0]).name}", *arguments]),
         "hardware": f"{hardware}, torch {torch.__version__.partition('+')[0]}",
         "header": header,
         "rows": [[str(cell) for cell in row] for row in rows],

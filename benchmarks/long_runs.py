@@ -1,7 +1,7 @@
 """The runs that train a network on cifar100-lt. Each resumes from its folder under RUNS.
 
-python benchmarks/long_runs.py adapter RUNS         # half an hour on two cores
-python benchmarks/long_runs.py reproduction RUNS    # five hours on two cores
+python benchmarks/long_runs.py adapter RUNS
+python benchmarks/long_runs.py reproduction RUNS
 """
 
 import shutil
@@ -26,4 +26,4 @@ for name, options in EXPERIMENTS[experiment].items():
     shutil.copy(runs / name / "history.jsonl", RESULTS / f"{name}-history.jsonl")
     groups = ("balanced_accuracy", "many", "medium", "few")
     rows.append([name, *(percent(metrics[group]) for group in groups)])
-save(experiment, ["Run", "Balanced accuracy", "Many", "Medium", "Few"], rows)
+save(experiment, ["Run", "Balanced accuracy", "Many", "Medium", "Few"], rows, [experiment, "RUNS"])
