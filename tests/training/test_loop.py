@@ -41,6 +41,7 @@ def test_from_scratch_learns_and_holds_out_every_class(data, tmp_path):
     assert metrics["accuracy"] > 0.8
     losses = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("loss")
     assert [event.step for event in losses] == list(range(1, 13))
+    assert len(list((tmp_path / "tensorboard").iterdir())) == 1
     assert losses[-1].value < losses[0].value / 2
 
 

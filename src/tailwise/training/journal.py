@@ -15,6 +15,11 @@ class Journal:
     def __init__(self, folder: Path, tensorboard: bool = False) -> None:
         self._folder, self._tensorboard = folder, tensorboard
         self._checkpoint = folder / CHECKPOINT
+        self._writer: Any = None
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
 
     @property
     def started(self) -> bool:
@@ -42,7 +47,9 @@ class Journal:
         if self._tensorboard and history:
             from torch.utils.tensorboard import SummaryWriter
 
-            with SummaryWriter(str(self._folder / TENSORBOARD)) as writer:
-                for name, value in history[-1].items():
-                    if name != "epoch" and value is not None:
-                        writer.add_scalar(name, value, history[-1]["epoch"])
+            # One writer for all epochs: each makes a file, and files are read in name order.
+            self._writer = self._writer or SummaryWriter(str(self._folder / TENSORBOARD))
+            for name, value in history[-1].items():
+                if name != "epoch" and value is not None:
+                    self._writer.add_scalar(name, value, history[-1]["epoch"])
+            self._writer.flush()

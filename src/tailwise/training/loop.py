@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from itertools import tee
 from typing import Any
 
@@ -53,6 +53,7 @@ class Trainer:
         if self.journal and (state := self.engine.on_first(self.journal.load)):
             self._restore(state)
         with (
+            closing(self.journal) if self.journal else nullcontext(),
             handling_stops(self._stop.set) if self.journal else nullcontext(),
             explain_exhaustion(_INTACT if self.journal else ""),
             progress(title, self.plan.steps, self._step) as advance,
