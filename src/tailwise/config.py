@@ -119,7 +119,7 @@ RUNTIME_OPTIONS = frozenset({"device", "devices", "tensorboard"})
 
 _MODE_DEFAULTS: dict[str, dict[str, Any]] = {
     "frozen": {},
-    "adapter": {"epochs": 5, "batch_size": 64, "scale": 25.0, "augment": ("flip",)},
+    "adapter": {"epochs": 5, "batch_size": 64, "lr": 4e-4, "scale": 25.0, "augment": ("flip",)},
     "full": {
         "epochs": 10,
         "batch_size": 64,
