@@ -3,13 +3,18 @@
 import numpy as np
 from common import Features, percent, save
 
-from tailwise.inference.priors import estimate_mix
+from tailwise.inference.mix import em_mix, estimate_mix
 
 own = Features("cifar100-lt")
 labels, counts = own.y["test"].numpy(), np.bincount(own.y["train"])
 models = [own.fitter.fit(own.options(seed=seed), None).model for seed in range(3)]
 reverse = np.sort(counts)[np.argsort(np.argsort(-counts, kind="stable"))]
-mixes = {"Training mix": counts, "Its reverse": reverse, "Balanced": np.ones(len(counts))}
+mixes = {
+    "Training mix": counts,
+    "Its reverse": reverse,
+    "The same counts, shuffled": np.random.default_rng(0).permutation(counts),
+    "Balanced": np.ones(len(counts)),
+}
 
 rows = []
 for name, mix in mixes.items():
@@ -20,15 +25,16 @@ for name, mix in mixes.items():
             random, sizes = np.random.default_rng([seed, draw]), np.rint(100 * mix / mix.max())
             members = (random.permutation(np.flatnonzero(labels == c)) for c in range(len(mix)))
             chosen = np.concatenate([m[: int(n)] for m, n in zip(members, sizes, strict=True)])
-            priors = (np.ones(len(mix)), estimate_mix(logits[chosen]).numpy(), mix)
+            plain, ours = em_mix(logits[chosen]), estimate_mix(logits[chosen], model.counts)
+            priors = (np.ones(len(mix)), plain.numpy(), ours.numpy(), mix)
             answers = [(logits[chosen].numpy() + np.log(prior)).argmax(1) for prior in priors]
             accuracies.append([(answer == labels[chosen]).mean() for answer in answers])
-    balanced, estimated, known = np.mean(accuracies, 0)
+    balanced, _, estimated, known = means = np.mean(accuracies, 0)
     recovered = f"{(estimated - balanced) / (known - balanced):.0%}" if known > balanced else ""
-    rows.append([name, len(chosen), *map(percent, (balanced, estimated, known)), recovered])
+    rows.append([name, len(chosen), *map(percent, means), recovered])
 save(
     "priors",
-    ["Mix", "Images", "`balanced`", "`estimate`", "The true prior", "Gain recovered"],
+    ["Mix", "Images", "`balanced`", "Plain EM", "`estimate`", "The true prior", "Gain recovered"],
     rows,
 )
 

@@ -20,9 +20,12 @@ def separation(own, offset, training, x, y):
     rows = training & (own.y["train"] % 5 != offset)
     features, labels = own.x["train"][rows], own.y["train"][rows].unique(return_inverse=True)[1]
     head, _ = train_head(features, labels, int(labels.max()) + 1, own.options(), cpu_engine())
-    scores, density = Scorer.around(head, features, labels)(x)
+    scorer = Scorer.around(head, features, labels)
+    scores, shipped = scorer(x)
+    scorer.density.radius.zero_()
     candidates = {
-        "**vMF mixture density**": density,
+        "**vMF mixture density, lowered for long vectors**": shipped,
+        "vMF mixture density": scorer(x)[1],
         "Maximum logit": scores.amax(1),
         "Energy (logsumexp)": scores.logsumexp(1),
         "Maximum softmax probability": scores.softmax(1).amax(1),

@@ -147,7 +147,7 @@ class Stream:
                 starts = -np.cumsum([0, *sizes[:-1]]) % every
                 each = zip(starts, replay(), strict=True)
                 scores = torch.cat([model.scorer(rows[i::every])[0] for i, (_, rows) in each])
-                self._prior = self._prior.estimated_from(model.calibration.balanced_logits(scores))
+                self._prior = self._prior.estimated_from(model, scores)
             yield from replay()
 
 

@@ -13,12 +13,10 @@ from tailwise.data.frequencies import read_frequencies
 from tailwise.data.manifest import clean_text
 from tailwise.errors import TailwiseError
 from tailwise.files import PathLike
+from tailwise.inference.mix import estimate_mix
 from tailwise.models.model import Model
 
 PriorChoice = PathLike | Mapping[str, float]
-
-_PSEUDO_COUNT = 1.0
-_MOST_EM_STEPS = 500
 
 
 @dataclass(frozen=True)
@@ -30,14 +28,15 @@ class Prior:
     def pending(self) -> bool:
         return self.name == "estimate"
 
-    def estimated_from(self, balanced_logits: Tensor) -> "Prior":
-        return replace(self, log=estimate_mix(balanced_logits + self.log).log())
+    def estimated_from(self, model: Model, scores: Tensor) -> "Prior":
+        logits = model.calibration.balanced_logits(scores) + self.log
+        return replace(self, log=estimate_mix(logits, model.counts).log())
 
 
 def choose_prior(
     model: Model, choice: PriorChoice, only: Sequence[str] | None, encoding: str = "utf-8"
 ) -> Prior:
-    """`estimate` starts as balanced; pass it the input's logits to complete it."""
+    """`estimate` starts as balanced; pass it the input's scores to complete it."""
     names = [only] if isinstance(only, str) else only or model.classes
     allowed = {clean_text(str(name)) for name in names}
     _check_known(allowed, model, "--only")
@@ -66,22 +65,6 @@ def choose_prior(
     if not all(0 <= value < math.inf for value in values) or not any(values):
         raise TailwiseError("The prior's frequencies must be 0 or more, and not all 0.")
     return Prior(name, (torch.tensor(values, dtype=torch.float64) / sum(values)).log().float())
-
-
-def estimate_mix(balanced_logits: Tensor) -> Tensor:
-    """The class shares of unlabelled images, by EM (Saerens et al. 2002).
-
-    Each class gets a pseudo-count, so that a small input cannot rule one out.
-    """
-    likelihood = balanced_logits.softmax(1)
-    possible = balanced_logits.isfinite().any(0).float()
-    mix = possible / possible.sum()
-    for _ in range(_MOST_EM_STEPS):
-        counts = mix * ((likelihood @ mix).reciprocal() @ likelihood) + _PSEUDO_COUNT * possible
-        mix, previous = counts / counts.sum(), mix
-        if (mix - previous).abs().sum() < 1e-5:
-            break
-    return mix
 
 
 def _check_known(names: set[str], model: Model, where: str) -> None:

@@ -9,6 +9,8 @@ from tailwise.vmf import estimate_kappa, log_normalizer
 
 # A class's own spread and the average class's count equally at this many images.
 _POOLING_IMAGES = 10
+# A vector near the centre has no direction to speak of, so being short must earn little.
+_MOST_GAIN = 1.25
 
 
 class ClassDensity(nn.Module):
@@ -16,11 +18,13 @@ class ClassDensity(nn.Module):
 
     weight: Tensor  # kappa_j mu_j
     bias: Tensor  # log of the uniform density's normaliser over class j's
+    radius: Tensor  # the typical length of a whitened training vector; 0 if not whitened
 
     def __init__(self, classes: int, features: int) -> None:
         super().__init__()
         self.register_buffer("weight", torch.zeros(classes, features))
         self.register_buffer("bias", torch.zeros(classes))
+        self.register_buffer("radius", torch.tensor(0.0))
 
     @property
     def concentration(self) -> Tensor:
@@ -28,12 +32,16 @@ class ClassDensity(nn.Module):
         return kappa
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return linear(normalize(hidden, dim=1), self.weight, self.bias).logsumexp(1)
+        # Whitening stretches what training never varied, so a long vector is a strange one.
+        gain = (self.radius / hidden.norm(dim=1, keepdim=True)).sqrt().clamp_max(_MOST_GAIN)
+        direction = normalize(hidden, dim=1) * gain.where(self.radius > 0, 1)
+        return linear(direction, self.weight, self.bias).logsumexp(1)
 
     @torch.no_grad()
-    def fit(self, hidden: Tensor, labels: Tensor) -> None:
+    def fit(self, hidden: Tensor, labels: Tensor, whitened: bool) -> None:
         """Fit for new images. Maximum likelihood would make a small class far too narrow."""
         classes, dim = self.weight.shape
+        self.radius.copy_(hidden.norm(dim=1).median() * whitened)
         counts = torch.bincount(labels, minlength=classes).float()
         sums = torch.zeros(classes, dim).index_add_(0, labels, normalize(hidden, dim=1))
         # The mean cosine between two images of a class estimates A_p(kappa)^2 without bias.

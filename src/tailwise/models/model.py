@@ -24,7 +24,7 @@ class Scorer(nn.Module):
     def around(cls, head: Head, features: Tensor, labels: Tensor) -> "Scorer":
         """Complete a trained head, from training images."""
         scorer = cls(head).requires_grad_(False).eval()
-        scorer.density.fit(head.embed(features), labels)
+        scorer.density.fit(head.embed(features), labels, head.spec.whitened)
         return scorer
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:

@@ -56,8 +56,7 @@ def evaluate(
     with explain_exhaustion():
         parts = [Part(model.scorer, cached_features_of(model.backbone, entries, engine), entries)]
     if chosen.pending:
-        scores, _ = sample_scores(model, parts)
-        chosen = chosen.estimated_from(model.calibration.balanced_logits(scores))
+        chosen = chosen.estimated_from(model, sample_scores(model, parts)[0])
     return Assessment(model, parts, chosen).metrics(entries[0].split, abstain)
 
 
