@@ -1,0 +1,16 @@
+"""The README's picture: the top of the demo's report. Needs Chromium.
+
+python benchmarks/screenshot.py tailwise-demo
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+with sync_playwright() as playwright:
+    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    page = browser.new_page(viewport={"width": 1000, "height": 765})
+    page.goto(Path(sys.argv[1], "report.html").absolute().as_uri())
+    page.screenshot(path=Path(__file__).parents[1] / "docs/report.png")
