@@ -112,14 +112,14 @@ def show_comparison(rows: list[dict[str, Any]]) -> None:
 def show_demo(runs: dict[str, dict[str, Any]]) -> None:
     say(wording.measured_on(runs["proco"]))
     methods = {"ProCo": runs["proco"], "Plain cross-entropy": runs["cross-entropy"]}
+    scores = {name: metrics["as_trained"] for name, metrics in methods.items()}
+    scores |= {f"{name}, calibrated": metrics for name, metrics in methods.items()}
     rows = (
-        [
-            name,
-            *(percent(metrics["as_trained"][key]) for key in ("balanced_accuracy", *GROUP_NAMES)),
-        ]
-        for name, metrics in methods.items()
+        [name, *(percent(figures[key]) for key in ("balanced_accuracy", *GROUP_NAMES))]
+        for name, figures in scores.items()
     )
     _table(["Recall", "All classes", *GROUP_NAMES.values()], rows)
+    say("Calibration corrects any method for the class mix. The report shows ProCo, calibrated.")
 
 
 def _listing(title: str, lines: list[str]) -> None:
