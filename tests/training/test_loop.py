@@ -1,10 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tailwise
 from tailwise.config import resolve
-from tailwise.training import sources
+from tailwise.training import loop, sources
+from tailwise.training.journal import Journal
 from tailwise.training.plan import Plan
 
 
@@ -43,6 +46,27 @@ def test_from_scratch_learns_and_holds_out_every_class(data, tmp_path):
     assert [event.step for event in losses] == list(range(1, 13))
     assert len(list((tmp_path / "tensorboard").iterdir())) == 1
     assert losses[-1].value < losses[0].value / 2
+
+
+def test_quick_epochs_share_checkpoints_and_lose_no_history(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: 0.0))
+    options = {"backbone": "pixels", "image_size": 4, "epochs": 60, "tensorboard": True}
+    saved, save = [], Journal.save
+
+    def save_and_stop_once(journal, state):
+        save(journal, state)
+        saved.append(len(state["history"]))
+        if len(saved) == 5:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Journal, "save", save_and_stop_once)
+    with pytest.raises(KeyboardInterrupt):
+        tailwise.train(data, tmp_path, **options)
+    tailwise.train(data, tmp_path, resume=True, **options)
+    assert saved == list(range(3, 61, 3))
+    assert len((tmp_path / "history.jsonl").read_text().splitlines()) == 60
+    losses = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("loss")
+    assert {event.step for event in losses} == set(range(1, 61))
 
 
 def test_a_recipe_for_large_images_streams(data, tmp_path, monkeypatch):

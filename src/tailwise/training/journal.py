@@ -16,6 +16,7 @@ class Journal:
         self._folder, self._tensorboard = folder, tensorboard
         self._checkpoint = folder / CHECKPOINT
         self._writer: Any = None
+        self._plotted = 0
 
     def close(self) -> None:
         if self._writer:
@@ -48,8 +49,13 @@ class Journal:
             from torch.utils.tensorboard import SummaryWriter
 
             # One writer for all epochs: each makes a file, and files are read in name order.
-            self._writer = self._writer or SummaryWriter(str(self._folder / TENSORBOARD))
-            for name, value in history[-1].items():
-                if name != "epoch" and value is not None:
-                    self._writer.add_scalar(name, value, history[-1]["epoch"])
+            self._writer = self._writer or SummaryWriter(
+                str(self._folder / TENSORBOARD),
+                purge_step=1,  # a resumed run plots every epoch again
+            )
+            for line in history[self._plotted :]:
+                for name, value in line.items():
+                    if name != "epoch" and value is not None:
+                        self._writer.add_scalar(name, value, line["epoch"])
+            self._plotted = len(history)
             self._writer.flush()

@@ -22,6 +22,7 @@ from tailwise.training.signals import handling_stops
 from tailwise.training.sources import Source
 
 _SECONDS_BETWEEN_CHECKPOINTS = 300
+_CHECKPOINTS_OF_A_QUICK_RUN = 20  # a head's epoch can cost less than saving it
 _STEPS_BETWEEN_CHECKS = 25  # a check makes the host wait for the device
 _INTACT = "The last checkpoint is intact: --resume continues from it."
 
@@ -44,6 +45,7 @@ class Trainer:
         self._totals: dict[str, Tensor] = {}  # of the epoch so far
         self._history: list[dict[str, Any]] = []
         self._stop = threading.Event()
+        self._saved_at = time.monotonic()
 
     def run(self, title: str = "Training", monitor: Callable[[], dict[str, Any]] = dict) -> None:
         """Train to the last epoch, from the checkpoint if there is one.
@@ -77,7 +79,7 @@ class Trainer:
 
     def _epoch(self, advance: Callable[[int], None], monitor: Callable[[], dict[str, Any]]) -> None:
         self.model.train()
-        started = saved = time.monotonic()
+        started = time.monotonic()
         batches, ahead = tee(self.plan.batches(self._step, self.engine.rank, self.engine.world))
         for batch, views in zip(batches, self.source.load(ahead), strict=True):
             if self.engine.any(self._stop.is_set()):
@@ -86,9 +88,8 @@ class Trainer:
                 raise Interrupted(f"Stopped at step {self._step:,} of {self.plan.steps:,}.")
             if self._step % _STEPS_BETWEEN_CHECKS == 0:
                 self._check_finite(list(self._totals.values()))
-                if self.engine.any(time.monotonic() - saved > _SECONDS_BETWEEN_CHECKPOINTS):
+                if self._unsaved_for(_SECONDS_BETWEEN_CHECKPOINTS):
                     self._save()
-                    saved = time.monotonic()
             self.step(batch, views)
             advance(1)
 
@@ -103,8 +104,14 @@ class Trainer:
         with torch.no_grad():
             self._history.append(line | monitor())
         self._totals = {}
-        self._save()
-        self._record()
+        epochs = self.plan.steps // self.plan.steps_per_epoch
+        every = max(1, epochs // _CHECKPOINTS_OF_A_QUICK_RUN)
+        if (epochs - len(self._history)) % every == 0 or self._unsaved_for(seconds=1):
+            self._save()
+            self._record()
+
+    def _unsaved_for(self, seconds: float) -> bool:
+        return self.engine.any(time.monotonic() - self._saved_at > seconds)
 
     def _save(self) -> None:
         frozen = {name for name, p in self.model.named_parameters() if not p.requires_grad}
@@ -121,6 +128,7 @@ class Trainer:
                     "history": self._history,
                 }
             )
+        self._saved_at = time.monotonic()
 
     def _record(self) -> None:
         if self.journal and self.engine.rank == 0:
