@@ -1,7 +1,6 @@
 """The runs that train a network on cifar100-lt. Each resumes from its folder under RUNS.
 
-python benchmarks/long_runs.py adapter RUNS
-python benchmarks/long_runs.py reproduction RUNS
+python benchmarks/long_runs.py {adapter,proco,control} RUNS
 """
 
 import shutil
@@ -13,17 +12,15 @@ from common import RESULTS, data, percent, save
 import tailwise
 
 EXPERIMENTS = {
-    "adapter": {"adapter": {"mode": "adapter", "image_size": 112}},
-    "reproduction": {
-        "proco": {"recipe": "cifar-lt"},
-        "logit-adjusted": {"recipe": "cifar-lt", "contrastive": "none"},
-    },
+    "adapter": {"frozen": {"image_size": 112}, "adapter": {"mode": "adapter", "image_size": 112}},
+    "proco": {"proco": {"recipe": "cifar-lt"}},
+    "control": {"logit-adjusted": {"recipe": "cifar-lt", "contrastive": "none"}},
 }
 
 experiment, runs, rows = sys.argv[1], Path(sys.argv[2]), []
 for name, options in EXPERIMENTS[experiment].items():
     metrics = tailwise.train(data("cifar100-lt"), runs / name, resume=True, **options)
-    shutil.copy(runs / name / "history.jsonl", RESULTS / f"{name}-history.jsonl")
     groups = ("balanced_accuracy", "many", "medium", "few")
     rows.append([name, *(percent(metrics[group]) for group in groups)])
+shutil.copy(runs / name / "history.jsonl", RESULTS / f"{name}-history.jsonl")
 save(experiment, ["Run", "Balanced accuracy", "Many", "Medium", "Few"], rows, [experiment, "RUNS"])
