@@ -129,6 +129,8 @@ _MODE_DEFAULTS: dict[str, dict[str, Any]] = {
     },
 }
 _FROM_SCRATCH = {"epochs": 100, "lr": 1e-3, "augment": ("crop", "flip", "randaugment")}
+# A head on features starts out balanced, and the other losses pull it towards the common classes.
+_WITHOUT_ADJUSTMENT = {"lr": 3e-4}
 _LINEAR_ON_FEATURES = {
     "contrastive": "none",
     "lr": 0.01,
@@ -151,6 +153,8 @@ def resolve(given: Mapping[str, Any], recipe: PathLike | None = None) -> Options
     defaults = _MODE_DEFAULTS[mode] | _BUILT_IN.get(chosen.get("backbone", ""), {})
     if mode == "frozen" and (defaults | chosen).get("head") == "linear":
         defaults |= _LINEAR_ON_FEATURES
+    elif mode == "frozen" and chosen.get("loss", Options.loss) != "logit-adjusted":
+        defaults |= _WITHOUT_ADJUSTMENT
     if not chosen.get("pretrained", True):
         defaults |= _FROM_SCRATCH
     options = Options(**defaults | chosen)

@@ -23,6 +23,17 @@ def test_a_trial_is_what_train_gives_and_is_done_once(cli, data, run, tmp_path):
         tailwise.compare(data, tmp_path, lr=0.5, **QUICK)
 
 
+def test_each_method_has_its_own_rate_unless_one_is_given(data, tmp_path):
+    def trials(**given):
+        methods = ["proco", "hinge"]
+        tailwise.compare(data, tmp_path, methods=methods, seeds=1, **QUICK, **given)
+        return {home.name for home in (tmp_path / "trials").iterdir()}
+
+    own = {"proco-lr-0.001-seed-0", "hinge-lr-0.0003-seed-0"}
+    assert trials() == own
+    assert trials(lr=3e-4) == own | {"proco-lr-0.0003-seed-0"}
+
+
 @pytest.mark.parametrize("mode", ["adapter", "full"])
 def test_in_the_modes_that_train_the_backbone(data, tiny_vit, tmp_path, mode, capsys):
     options = {"mode": mode, "backbone": tiny_vit, "image_size": 8, "epochs": 1}

@@ -58,8 +58,9 @@ def compare(
         shared, manifest, _ = prepare(data, folder, shared)
         if not any(entry.split != "train" or entry.fold is not None for entry in manifest.used()):
             raise TailwiseError(f"{data} leaves nothing to score. Add images, or a test split.")
+        rates = {name: resolve(options | METHODS[name], recipe).lr for name in chosen}
         trials = [
-            (name, replace(shared, seed=shared.seed + number, **METHODS[name]))
+            (name, replace(shared, seed=shared.seed + number, lr=rates[name], **METHODS[name]))
             for number in range(seeds)
             for name in chosen
         ]
