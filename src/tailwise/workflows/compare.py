@@ -1,13 +1,13 @@
 """tailwise compare"""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
 from tailwise import console
-from tailwise.config import ContrastiveName, LossName, Options, SamplerName, flag, resolve
+from tailwise.config import ContrastiveName, LossName, SamplerName, flag, resolve
 from tailwise.data import run_folder
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
@@ -50,7 +50,7 @@ def compare(
     if fixed := [name for name in _PLAIN if options.get(name) is not None]:
         raise TailwiseError(f"Each method sets its own {flag(fixed[0])}. Name it in --methods.")
     folder, shared = Path(out), resolve(options | _PLAIN, recipe)
-    chosen = _possible_methods([methods] if isinstance(methods, str) else methods, shared)
+    rates = _method_rates([methods] if isinstance(methods, str) else methods, options, recipe)
     if run_folder.is_finished(folder) and not overwrite:
         raise TailwiseError(f"{folder} holds a finished run. Choose another --out.")
     run_folder.check_free(folder, resume or not overwrite, overwrite)
@@ -58,11 +58,10 @@ def compare(
         shared, manifest, _ = prepare(data, folder, shared)
         if not any(entry.split != "train" or entry.fold is not None for entry in manifest.used()):
             raise TailwiseError(f"{data} leaves nothing to score. Add images, or a test split.")
-        rates = {name: resolve(options | METHODS[name], recipe).lr for name in chosen}
         trials = [
-            (name, replace(shared, seed=shared.seed + number, lr=rates[name], **METHODS[name]))
+            (name, replace(shared, seed=shared.seed + number, lr=lr, **METHODS[name]))
             for number in range(seeds)
-            for name in chosen
+            for name, lr in rates.items()
         ]
 
         from tailwise.training.engine import launch
@@ -71,16 +70,18 @@ def compare(
         return launch(shared, partial(run_trials, folder, shared, manifest, trials, overwrite))
 
 
-def _possible_methods(asked: Sequence[str] | None, shared: Options) -> list[str]:
-    possible = []
+def _method_rates(
+    asked: Sequence[str] | None, options: dict[str, Any], recipe: PathLike | None
+) -> dict[str, float]:
+    """The methods that can run with these options, each with the rate that train would give it."""
+    rates = {}
     for name in dict.fromkeys(asked or DEFAULT_METHODS):
         if name not in METHODS:
             raise TailwiseError(f"There is no method '{name}'. Choose from {', '.join(METHODS)}.")
         try:
-            resolve(asdict(shared) | METHODS[name] | {"epochs": None})
-            possible.append(name)
+            rates[name] = resolve(options | METHODS[name], recipe).lr
         except TailwiseError as error:
             if asked:
                 raise
             console.note(f"Leaving out {name}. {error}")
-    return possible
+    return rates
