@@ -58,15 +58,22 @@ def change_and_ratio(square: Tensor, increase: Tensor, dim: int) -> tuple[Tensor
     plan = expansion(dim, increase.dtype == torch.float64)
     s_squared = square + plan.order**2
     s, moved_s = s_squared.sqrt(), (s_squared + increase).sqrt_()
-    gap = increase / (moved_s + s)
-    change = _series(moved_s, plan).sub_(_series(s, plan)).add_(gap)
-    change.sub_((gap / (plan.order + s)).log1p_(), alpha=plan.order)
-    change.sub_(torch.div(moved_s, s, out=gap).log_(), alpha=0.5)
-    moved = _ratios(square + increase if plan.steps else square, moved_s, plan)
+    # Fresh memory costs more than the arithmetic, so each batch x classes buffer is used again.
+    gap = moved_s + s
+    torch.div(increase, gap, out=gap)
+    spare = (gap / (plan.order + s)).log1p_()
+    change = gap.sub_(spare, alpha=plan.order)
+    change.sub_(torch.div(moved_s, s, out=spare).log_(), alpha=0.5)
+    t = torch.div(plan.order, moved_s)
+    change.addcmul_(_polynomial(plan.series, t, spare), t).sub_(_series(s, plan))
+    ratio = moved_s.add_(plan.order).reciprocal_()
+    ratio.addcmul_(_polynomial(plan.slope_series, t, spare).mul_(t), t, value=-(plan.order**-2))
     if plan.steps:
-        for before, after in zip(_ratios(square, s, plan)[1:], moved[1:], strict=True):
-            change.sub_((after / before).log_())
-    return change, moved[-1]
+        moved_square = square + increase
+        for step, before in enumerate(_ratios(square, s, plan)[1:]):
+            ratio.mul_(moved_square).add_(2 * (plan.order - step)).reciprocal_()
+            change.sub_(torch.div(ratio, before, out=spare).log_())
+    return change, ratio
 
 
 def widened(value: Tensor | float) -> tuple[Tensor, torch.dtype]:
@@ -107,10 +114,10 @@ def _ratios(square: Tensor, s: Tensor, plan: Expansion) -> list[Tensor]:
     return ratios
 
 
-def _polynomial(coefficients: tuple[float, ...], t: Tensor) -> Tensor:
-    result = (t * coefficients[-1]).add_(coefficients[-2])
-    for coefficient in reversed(coefficients[:-2]):
-        result.mul_(t)
+def _polynomial(coefficients: tuple[float, ...], t: Tensor, out: Tensor | None = None) -> Tensor:
+    result = torch.mul(t, coefficients[-1], out=out)
+    for coefficient in reversed(coefficients[1:-1]):
         if coefficient:
             result.add_(coefficient)
-    return result
+        result.mul_(t)
+    return result.add_(coefficients[0])
