@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import avg_pool2d, pad
 
 
 class ResNet32(nn.Module):
@@ -28,7 +28,8 @@ class _Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         residual: Tensor = self.second(self.first(x).relu_())
         if self.padding:
-            x = pad(x[:, :, ::2, ::2], (0, 0, 0, 0, self.padding, self.padding))
+            # Every second pixel. A slice's gradient would lose the channels-last layout.
+            x = pad(avg_pool2d(x, 1, stride=2), (0, 0, 0, 0, self.padding, self.padding))
         return residual.add_(x).relu_()
 
 
