@@ -116,6 +116,8 @@ class Options(DataOptions):
 
 # These may differ between a run and its continuation.
 RUNTIME_OPTIONS = frozenset({"device", "devices", "tensorboard"})
+# The `lr` of a comparison whose methods differ in it.
+EACH_METHODS_RATE = 0.0
 
 _MODE_DEFAULTS: dict[str, dict[str, Any]] = {
     "frozen": {},
@@ -175,7 +177,10 @@ def data_options(given: Mapping[str, Any]) -> DataOptions:
 
 
 def to_toml(options: Options) -> str:
-    return CONFIG_HEADER + tomli_w.dumps(asdict(options))
+    values = asdict(options)
+    if options.lr == EACH_METHODS_RATE:
+        del values["lr"]
+    return CONFIG_HEADER + tomli_w.dumps(values)
 
 
 def flag(name: str) -> str:

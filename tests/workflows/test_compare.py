@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from helpers import QUICK, flags, read_rows
 
@@ -23,15 +25,21 @@ def test_a_trial_is_what_train_gives_and_is_done_once(cli, data, run, tmp_path):
         tailwise.compare(data, tmp_path, lr=0.5, **QUICK)
 
 
-def test_each_method_has_its_own_rate_unless_one_is_given(data, tmp_path):
-    def trials(**given):
-        methods = ["proco", "hinge"]
-        tailwise.compare(data, tmp_path, methods=methods, seeds=1, **QUICK, **given)
-        return {home.name for home in (tmp_path / "trials").iterdir()}
-
-    own = {"proco-lr-0.001-seed-0", "hinge-lr-0.0003-seed-0"}
-    assert trials() == own
-    assert trials(lr=3e-4) == own | {"proco-lr-0.0003-seed-0"}
+@pytest.mark.parametrize(
+    ("given", "rates"), [({}, [1e-3, 3e-4]), ({"lr": 3e-4}, [3e-4, 3e-4])], ids=["own", "given"]
+)
+def test_the_config_repeats_each_methods_rate(data, tmp_path, given, rates):
+    methods, first, second = ["proco", "hinge"], tmp_path / "first", tmp_path / "second"
+    # Without a warm-up, an epoch of one step records the peak rate.
+    options = QUICK | {"epochs": 1, "warmup": 0} | given
+    tailwise.compare(data, first, methods=methods, seeds=1, **options)
+    tailwise.compare(data, second, methods=methods, seeds=1, recipe=first / "config.toml")
+    for folder in (first, second):
+        histories = (folder / "trials" / f"{name}-seed-0" / "history.jsonl" for name in methods)
+        assert [json.loads(path.read_text())["lr"] for path in histories] == rates
+    other = {"lr": None if given else 3e-4}
+    with pytest.raises(tailwise.TailwiseError, match=r"--lr was .*unset"):
+        tailwise.compare(data, first, methods=methods, seeds=1, **options | other)
 
 
 @pytest.mark.parametrize("mode", ["adapter", "full"])

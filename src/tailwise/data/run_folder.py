@@ -79,10 +79,13 @@ def check_unchanged(folder: Path, options: Options, manifest: Manifest) -> None:
     """Refuse to continue work that was done with other options or data."""
     if not (folder / MANIFEST).exists():
         raise TailwiseError(f"Cannot resume {folder}: its {MANIFEST} is gone. Use --overwrite.")
-    before = tomllib.loads((folder / CONFIG).read_text(encoding="utf-8"))
+    before, after = (
+        {"lr": "unset"} | tomllib.loads(text)
+        for text in ((folder / CONFIG).read_text(encoding="utf-8"), to_toml(options))
+    )
     changes = [
         f"{flag(name)} was {before[name]!r} and is now {now!r}"
-        for name, now in tomllib.loads(to_toml(options)).items()
+        for name, now in after.items()
         if name not in RUNTIME_OPTIONS and before.get(name, now) != now
     ]
     if changes:

@@ -34,7 +34,7 @@ def run_trials(
     fitter.extract()
     if not continuing:
         engine.on_first(lambda: run_folder.start(folder, shared, manifest))
-    homes = [folder / run_folder.TRIALS / f"{name}-lr-{o.lr}-seed-{o.seed}" for name, o in trials]
+    homes = [folder / run_folder.TRIALS / f"{name}-seed-{o.seed}" for name, o in trials]
     done = engine.on_first(lambda: [(home / _RESULT).exists() for home in homes])
 
     for number, (name, options) in enumerate(trials):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from tailwise import console
-from tailwise.config import ContrastiveName, LossName, SamplerName, flag, resolve
+from tailwise.config import EACH_METHODS_RATE, ContrastiveName, LossName, SamplerName, flag, resolve
 from tailwise.data import run_folder
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
@@ -50,6 +50,8 @@ def compare(
     if fixed := [name for name in _PLAIN if options.get(name) is not None]:
         raise TailwiseError(f"Each method sets its own {flag(fixed[0])}. Name it in --methods.")
     folder, shared = Path(out), resolve(options | _PLAIN, recipe)
+    if shared.lr != resolve(options | METHODS["logit-adjusted"], recipe).lr:
+        shared = replace(shared, lr=EACH_METHODS_RATE)
     rates = _method_rates([methods] if isinstance(methods, str) else methods, options, recipe)
     if run_folder.is_finished(folder) and not overwrite:
         raise TailwiseError(f"{folder} holds a finished run. Choose another --out.")
