@@ -72,12 +72,11 @@ def percent(values):
     return f"{values.mean():.1f}" + (f" ± {values.std(ddof=1):.1f}" if len(values) > 1 else "")
 
 
-def measure(*arguments, **more):
-    """Run Python in a new process. Returns its seconds, CPU seconds and peak memory in MB."""
+def measure(*arguments):
+    """Run a module in a new process. Returns its seconds, CPU seconds and peak memory in MB."""
+    command = [sys.executable, Path(__file__).with_name("without_teardown.py"), *arguments]
     started = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, **more
-    )
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:

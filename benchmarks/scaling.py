@@ -37,18 +37,7 @@ with tempfile.TemporaryDirectory() as folder:
 
     run, out = scratch / "run", scratch / "out.csv"
     sizes = {n: subset(n) for n in (1000, 10_000, 20_000, 100_000)} | {200_000: scratch / "all"}
-    measure(
-        "-m",
-        "tailwise",
-        "train",
-        sizes[1000],
-        "--out",
-        run,
-        "--backbone",
-        "pixels",
-        "--image-size",
-        8,
-    )
+    measure("tailwise", "train", sizes[1000], "--out", run, "--backbone=pixels", "--image-size=8")
     jobs = {
         "`inspect`": ((20_000, 200_000), "inspect {data}"),
         "`predict`": ((10_000, 100_000), f"predict {run} {{data}} --out {out}"),
@@ -60,9 +49,7 @@ with tempfile.TemporaryDirectory() as folder:
     }
     rows = []
     for name, (counts, words) in jobs.items():
-        small, large = (
-            measure("-m", "tailwise", *words.format(data=sizes[n]).split()) for n in counts
-        )
+        small, large = (measure("tailwise", *words.format(data=sizes[n]).split()) for n in counts)
         seconds = f"{small[0]:.1f} to {large[0]:.1f} ({large[0] / small[0]:.1f}x)"
         memory = f"{small[2]:.0f} to {large[2]:.0f} ({large[2] / small[2] - 1:+.0%})"
         rows.append(
