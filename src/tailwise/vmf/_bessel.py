@@ -64,6 +64,7 @@ def change_and_ratio(square: Tensor, increase: Tensor, dim: int) -> tuple[Tensor
     spare = (gap / (plan.order + s)).log1p_()
     change = gap.sub_(spare, alpha=plan.order)
     change.sub_(torch.div(moved_s, s, out=spare).log_(), alpha=0.5)
+    # `_series` and `_ratios` at moved_s, in place. Those two must stay differentiable.
     t = torch.div(plan.order, moved_s)
     change.addcmul_(_polynomial(plan.series, t, spare), t).sub_(_series(s, plan))
     ratio = moved_s.add_(plan.order).reciprocal_()
