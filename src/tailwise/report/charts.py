@@ -115,11 +115,10 @@ def reliability(axes: Axes, bins: list[dict[str, float]]) -> None:
 
 @_chart
 def curves(axes: Axes, history: list[dict[str, Any]], series: dict[str, str], unit: str) -> None:
-    epochs, marker = [line["epoch"] for line in history], "o" if len(history) <= 20 else None
+    marker = "o" if len(history) <= 20 else None
     for (key, label), colour in zip(series.items(), _COLOURS.values(), strict=False):
-        axes.plot(
-            epochs, [line[key] for line in history], marker=marker, ms=4, c=colour, label=label
-        )
+        scored = {line["epoch"]: line[key] for line in history if key in line}
+        axes.plot(list(scored), list(scored.values()), marker=marker, ms=4, c=colour, label=label)
     axes.set(xlabel="Epoch", ylabel=unit, ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     if unit == "Recall":

@@ -22,7 +22,7 @@ from tailwise.training.signals import handling_stops
 from tailwise.training.sources import Source
 
 _SECONDS_BETWEEN_CHECKPOINTS = 300
-_CHECKPOINTS_OF_A_QUICK_RUN = 20  # a head's epoch can cost less than saving it
+_MILESTONES = 20  # scoring can cost a tenth of an epoch, and saving a head more than its epoch
 _STEPS_BETWEEN_CHECKS = 25  # a check makes the host wait for the device
 _INTACT = "The last checkpoint is intact: --resume continues from it."
 
@@ -50,7 +50,7 @@ class Trainer:
     def run(self, title: str = "Training", monitor: Callable[[], dict[str, Any]] = dict) -> None:
         """Train to the last epoch, from the checkpoint if there is one.
 
-        `monitor` adds to each line of the history. Nothing is selected by it.
+        `monitor` adds to the history's first line and its milestones. Nothing is selected by it.
         """
         if self.journal and (state := self.engine.on_first(self.journal.load)):
             self._restore(state)
@@ -101,12 +101,12 @@ class Trainer:
             "lr": self.plan.learning_rate(self._step - 1),
             "seconds": round(time.monotonic() - started, 3),
         }
-        with torch.no_grad():
-            self._history.append(line | monitor())
-        self._totals = {}
         epochs = self.plan.steps // self.plan.steps_per_epoch
-        every = max(1, epochs // _CHECKPOINTS_OF_A_QUICK_RUN)
-        if (epochs - len(self._history)) % every == 0 or self._unsaved_for(seconds=1):
+        milestone = (epochs - line["epoch"]) % max(1, epochs // _MILESTONES) == 0
+        with torch.no_grad():
+            self._history.append(line | (monitor() if milestone or not self._history else {}))
+        self._totals = {}
+        if milestone or self._unsaved_for(seconds=1):
             self._save()
             self._record()
 
