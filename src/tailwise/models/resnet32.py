@@ -5,6 +5,8 @@ from itertools import pairwise
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, pad
 
+from tailwise.models.fused.network import can_fuse, fused_feature_maps
+
 
 class ResNet32(nn.Module):
     def __init__(self) -> None:
@@ -14,6 +16,8 @@ class ResNet32(nn.Module):
         self.blocks = nn.Sequential(*(_Block(*pair) for pair in pairwise(widths)))
 
     def forward(self, images: Tensor) -> Tensor:
+        if self.training and can_fuse(images):
+            return fused_feature_maps(self.stem, self.blocks, images).mean((2, 3))
         features: Tensor = self.blocks(self.stem(images).relu_())
         return features.mean((2, 3))
 

@@ -1,0 +1,45 @@
+"""ResNet-32's training pass, regrouped so that each convolution finishes the layer before it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from tailwise.models.fused.build import kernels
+from tailwise.models.fused.layer import FusedLayer
+
+
+def can_fuse(images: Tensor) -> bool:
+    bf16 = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+    fits = images.is_cpu and images.shape[1:] == (3, 32, 32) and not images.requires_grad
+    return bf16 and fits and kernels() is not None
+
+
+def fused_feature_maps(stem: Any, blocks: Any, images: Tensor) -> Tensor:
+    """Each layer is a convolution and its BatchNorm, whose running statistics are updated."""
+    # The kernels multiply channels in pairs, so the stem gets a fourth, of zeros.
+    images, weight = (pad(t, (0, 0, 0, 0, 0, 1)) for t in (images.bfloat16(), stem[0].weight))
+    _, y, moments = FusedLayer.apply(images, None, None, None, weight)
+    norm, shortcut = stem[1], None
+    for block in blocks:
+        affine = _scale_and_shift(norm, y, moments)
+        shortcut, y, moments = FusedLayer.apply(y, *affine, shortcut, block.first[0].weight)
+        affine = _scale_and_shift(block.first[1], y, moments)
+        _, y, moments = FusedLayer.apply(y, *affine, None, block.second[0].weight)
+        norm = block.second[1]
+    maps: Tensor = norm(y).add_(shortcut).relu_()
+    return maps
+
+
+def _scale_and_shift(norm: Any, y: Tensor, moments: Tensor) -> tuple[Tensor, Tensor]:
+    """What a BatchNorm comes to on this batch."""
+    count = y.numel() // y.shape[1]
+    mean, mean_square = moments / count
+    variance = (mean_square - mean.square()).clamp_min(0)
+    with torch.no_grad():
+        norm.running_mean.lerp_(mean.float(), norm.momentum)
+        norm.running_var.lerp_(variance.float() * (count / (count - 1)), norm.momentum)
+        norm.num_batches_tracked += 1
+    scale = norm.weight * (variance + norm.eps).rsqrt()
+    return scale.float(), (norm.bias - mean * scale).float()
