@@ -43,7 +43,7 @@ def reference(x, scale, shift, shortcut, weight):
     y = conv2d(active, weight, stride=stride, padding=1)
     zeros = inputs * (stride - 1) // 2
     onward = pad(active[:, :, ::stride, ::stride], (0, 0, 0, 0, zeros, zeros))
-    return onward, y, torch.stack([y.sum((0, 2, 3)), y.square().sum((0, 2, 3))])
+    return onward, y, y.mean((0, 2, 3)), y.var((0, 2, 3), correction=0)
 
 
 def outputs_and_gradients(layer, dtype, inputs, used):
@@ -55,7 +55,8 @@ def outputs_and_gradients(layer, dtype, inputs, used):
     outputs = layer(*inputs)
     torch.manual_seed(1)
     errors = [exact(*output.shape) for output in outputs]
-    errors[2][1] /= 256  # so that the squares do not drown the rest
+    count = outputs[1][:, 0].numel()  # so that every output weighs about as much
+    errors[2:] = errors[2] * count, errors[3] * count / 256
     sum((outputs[i].double() * errors[i]).sum() for i in used).backward()
     return [t.detach().double() for t in (*outputs, *(t.grad for t in wanted))]
 
@@ -69,9 +70,9 @@ def assert_agrees_with_float64(inputs, used):
 
 
 @pytest.mark.usefixtures("threads")
-@pytest.mark.parametrize("images", [1, 7])
+@pytest.mark.parametrize("images", [1, 19])
 @pytest.mark.parametrize(("inputs", "outputs", "side"), LAYERS)
-@pytest.mark.parametrize("used", [(0, 1, 2), (1, 2), (1,)], ids=["all", "no-shortcuts", "last"])
+@pytest.mark.parametrize("used", [(0, 1, 2, 3), (1, 2, 3), (1,)], ids=["all", "no-shortcuts", "last"])
 def test_a_layer_and_its_gradients_agree_with_float64(inputs, outputs, side, images, used):
     x, weight = exact(images, inputs, side, side), exact(outputs, inputs, 3, 3)
     shortcut = exact(*x.shape) if 0 in used else None
@@ -79,7 +80,7 @@ def test_a_layer_and_its_gradients_agree_with_float64(inputs, outputs, side, ima
 
 
 def test_the_stem_agrees_with_float64():
-    assert_agrees_with_float64([exact(5, 4, 32, 32), None, None, None, exact(16, 4, 3, 3)], (1, 2))
+    assert_agrees_with_float64([exact(5, 4, 32, 32), None, None, None, exact(16, 4, 3, 3)], (1, 2, 3))
 
 
 def trained_once(network, images, bf16):
@@ -111,7 +112,7 @@ def test_a_step_repeats_bit_for_bit():
 def test_a_nan_is_not_hidden():
     x = exact(2, 16, 32, 32)
     x[0, 0, 0, 0] = torch.nan
-    _, y, _ = FusedLayer.apply(x, torch.ones(16), torch.zeros(16), None, exact(16, 16, 3, 3))
+    _, y, *_ = FusedLayer.apply(x, torch.ones(16), torch.zeros(16), None, exact(16, 16, 3, 3))
     assert y[0, :, :2, :2].isnan().all()
 
 

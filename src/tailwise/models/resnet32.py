@@ -5,7 +5,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, pad
 
-from tailwise.models.fused.network import can_fuse, fused_feature_maps
+from tailwise.models.fused.network import can_fuse, fused_features
 
 
 class ResNet32(nn.Module):
@@ -17,7 +17,7 @@ class ResNet32(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         if self.training and can_fuse(images):
-            return fused_feature_maps(self.stem, self.blocks, images).mean((2, 3))
+            return fused_features(self.stem, self.blocks, images)
         features: Tensor = self.blocks(self.stem(images).relu_())
         return features.mean((2, 3))
 

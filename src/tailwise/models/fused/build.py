@@ -42,7 +42,8 @@ def kernels() -> ctypes.CDLL | None:
 
 def _library() -> Path:
     # A cluster's machines can share a cache and differ in their C library.
-    identity = repr((_SOURCE.read_bytes(), _FLAGS, platform.libc_ver()))
+    sources = [path.read_bytes() for path in (_SOURCE, *sorted(_SOURCE.parent.glob("*.h")))]
+    identity = repr((sources, _FLAGS, platform.libc_ver()))
     library = (
         cache_folder() / "kernels" / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.so"
     )

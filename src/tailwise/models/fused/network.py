@@ -16,30 +16,28 @@ def can_fuse(images: Tensor) -> bool:
     return bf16 and fits and kernels() is not None
 
 
-def fused_feature_maps(stem: Any, blocks: Any, images: Tensor) -> Tensor:
+def fused_features(stem: Any, blocks: Any, images: Tensor) -> Tensor:
     """Each layer is a convolution and its BatchNorm, whose running statistics are updated."""
     # The kernels multiply channels in pairs, so the stem gets a fourth, of zeros.
     images, weight = (pad(t, (0, 0, 0, 0, 0, 1)) for t in (images.bfloat16(), stem[0].weight))
-    _, y, moments = FusedLayer.apply(images, None, None, None, weight)
+    _, y, *moments = FusedLayer.apply(images, None, None, None, weight)
     norm, shortcut = stem[1], None
     for block in blocks:
-        affine = _scale_and_shift(norm, y, moments)
-        shortcut, y, moments = FusedLayer.apply(y, *affine, shortcut, block.first[0].weight)
-        affine = _scale_and_shift(block.first[1], y, moments)
-        _, y, moments = FusedLayer.apply(y, *affine, None, block.second[0].weight)
+        affine = _scale_and_shift(norm, y, *moments)
+        shortcut, y, *moments = FusedLayer.apply(y, *affine, shortcut, block.first[0].weight)
+        affine = _scale_and_shift(block.first[1], y, *moments)
+        _, y, *moments = FusedLayer.apply(y, *affine, None, block.second[0].weight)
         norm = block.second[1]
     maps: Tensor = norm(y).add_(shortcut).relu_()
-    return maps
+    return maps.permute(0, 2, 3, 1).mean((1, 2))  # so that its gradient is channels-last too
 
 
-def _scale_and_shift(norm: Any, y: Tensor, moments: Tensor) -> tuple[Tensor, Tensor]:
+def _scale_and_shift(norm: Any, y: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
     """What a BatchNorm comes to on this batch."""
     count = y.numel() // y.shape[1]
-    mean, mean_square = moments / count
-    variance = (mean_square - mean.square()).clamp_min(0)
     with torch.no_grad():
-        norm.running_mean.lerp_(mean.float(), norm.momentum)
-        norm.running_var.lerp_(variance.float() * (count / (count - 1)), norm.momentum)
-        norm.num_batches_tracked += 1
+        norm.running_mean.lerp_(mean, norm.momentum)
+        norm.running_var.lerp_(variance * (count / (count - 1)), norm.momentum)
+        norm.num_batches_tracked.add_(1)
     scale = norm.weight * (variance + norm.eps).rsqrt()
-    return scale.float(), (norm.bias - mean * scale).float()
+    return scale, norm.bias - mean * scale
