@@ -119,8 +119,8 @@ class Convolution {
  private:
   INLINE void add_row(
       Tile& sums, const Pair* row, int term, int channel, int left, Lookahead& ahead) const {
-    ahead.advance();
     ROLLED for (int pair = 0; pair < In / 2; pair++) {
+      ahead.advance();
       __m512i taps[3][VECTORS];
       UNROLL for (int across = 0; across < 3; across++)
         UNROLL for (int v = 0; v < VECTORS; v++)
@@ -140,14 +140,14 @@ class Convolution {
 template <int In, int Out, int Side, int Stride>
 class WeightGradient {
   static constexpr int OUT_SIDE = Side / Stride, BLOCK = In < 8 ? In : 8;
-  static constexpr int INPUT_ROW = Side * In, ERROR_ROW = OUT_SIDE * Out;
+  static constexpr int INPUT_ROW = Side * In, ERROR_ROW = OUT_SIDE * Out, TERMS = terms(Stride);
 
-  alignas(64) float totals[terms(Stride)][3][In][Out] = {};
+  alignas(64) float totals[TERMS][3][In][Out] = {};
 
  public:
   void add(const Pair* inputs, const Pair* errors) {
     alignas(64) Pair mixed_inputs[Side / 2][INPUT_ROW], mixed_errors[Side / 2][ERROR_ROW];
-    for (int term = 0; term < terms(Stride); term++) {
+    for (int term = 0; term < TERMS; term++) {
       if (Stride > 1) {
         const int first = term == 0;  // the first output's top row is padding
         const Pair* top = inputs + reached<Stride, true>(first, term) * INPUT_ROW;
@@ -168,7 +168,7 @@ class WeightGradient {
   // Sixteen outputs' gradients.
   Floats at(int down, int across, int in, int out) const {
     Floats sum = {};
-    UNROLL for (int term = 0; term < terms(Stride); term++)
+    UNROLL for (int term = 0; term < TERMS; term++)
       sum += share(Stride, term, down) * load(&totals[term][across][in][out]);
     return sum;
   }

@@ -16,6 +16,7 @@ using Half = uint16_t;  // a bfloat16
 using Pair = uint32_t;  // two of them, which one instruction multiplies and adds
 using Floats = __m512;
 constexpr int LANES = 16;
+constexpr int LINE = 32;  // halves in a cache line
 
 INLINE __m256i halves(const Half* at) { return _mm256_loadu_si256((const __m256i*)at); }
 INLINE __m512i widened(const Half* at) { return _mm512_cvtepu16_epi32(halves(at)); }
@@ -51,20 +52,28 @@ INLINE void interleave(Pair* pairs, const Half* values, long count, bool second)
 
 // Asks for one image of each tensor, a little at a time, while the one before it is multiplied.
 class Lookahead {
-  static constexpr int PARTS = 128;  // about as often as a convolution calls `advance`
+  static constexpr int CALLS = 1024;  // about as often as a convolution calls `advance`
   struct Tensor { const Half* values; long per_image; };
-  struct { const char* at; long lines; } streams[7];
-  int count = 0, left = PARTS;
+  const Half *starts[7], *ends[7], *at = nullptr, *end = nullptr;
+  int waiting = 0, lines = 0;
 
  public:
-  Lookahead(long image, std::initializer_list<Tensor> tensors) {
+  INLINE Lookahead(long image, std::initializer_list<Tensor> tensors) {
     for (auto [values, size] : tensors)
-      if (values) streams[count++] = {(const char*)(values + image * size), (size / 32 - 1) / PARTS + 1};
+      if (values) {
+        starts[waiting] = values + image * size;
+        ends[waiting++] = values + (image + 1) * size;
+        lines += size / LINE;
+      }
+    lines = (lines - 1) / CALLS + 1;
   }
   INLINE void advance() {
-    if (left-- <= 0) return;
-    for (int s = 0; s < count; s++)
-      for (long line = 0; line < streams[s].lines; line++, streams[s].at += 64)
-        _mm_prefetch(streams[s].at, _MM_HINT_T1);
+    if (at >= end) {
+      if (!waiting) return;
+      at = starts[--waiting], end = ends[waiting];
+    }
+    UNROLL for (int line = 0; line < 4; line++)
+      if (line < lines) _mm_prefetch(at + line * LINE, _MM_HINT_T1);
+    at += lines * LINE;
   }
 };
