@@ -1,4 +1,5 @@
 import copy
+import shutil
 
 import pytest
 import torch
@@ -13,9 +14,8 @@ LAYERS = [(16, 16, 32), (16, 32, 32), (32, 32, 16), (32, 64, 16), (64, 64, 8)]
 
 @pytest.fixture(autouse=True)
 def _needs_the_kernels():
-    if not build.suits_this_machine():
-        pytest.skip("the kernels need Linux and an AMD CPU with AVX-512 bf16")
-    torch.manual_seed(0)
+    if not (build.suits_this_machine() and shutil.which("g++")):
+        pytest.skip("the kernels need Linux, g++ and an AMD CPU with AVX-512 bf16")
 
 
 @pytest.fixture(params=[1, 3])
@@ -65,14 +65,16 @@ def assert_agrees_with_float64(inputs, used):
     ours = outputs_and_gradients(FusedLayer.apply, torch.float32, inputs, used)
     expected = outputs_and_gradients(reference, torch.float64, inputs, used)
     for got, wanted in zip(ours, expected, strict=True):
-        # Two roundings to bf16, of one part in 512 each.
+        # A few roundings to bf16, of up to one part in 256 each.
         torch.testing.assert_close(got, wanted, rtol=0, atol=float(wanted.abs().max()) / 128)
 
 
 @pytest.mark.usefixtures("threads")
 @pytest.mark.parametrize("images", [1, 19])
 @pytest.mark.parametrize(("inputs", "outputs", "side"), LAYERS)
-@pytest.mark.parametrize("used", [(0, 1, 2, 3), (1, 2, 3), (1,)], ids=["all", "no-shortcuts", "last"])
+@pytest.mark.parametrize(
+    "used", [(0, 1, 2, 3), (1, 2, 3), (1,)], ids=["all", "no-shortcuts", "last"]
+)
 def test_a_layer_and_its_gradients_agree_with_float64(inputs, outputs, side, images, used):
     x, weight = exact(images, inputs, side, side), exact(outputs, inputs, 3, 3)
     shortcut = exact(*x.shape) if 0 in used else None
@@ -80,7 +82,9 @@ def test_a_layer_and_its_gradients_agree_with_float64(inputs, outputs, side, ima
 
 
 def test_the_stem_agrees_with_float64():
-    assert_agrees_with_float64([exact(5, 4, 32, 32), None, None, None, exact(16, 4, 3, 3)], (1, 2, 3))
+    assert_agrees_with_float64(
+        [exact(5, 4, 32, 32), None, None, None, exact(16, 4, 3, 3)], (1, 2, 3)
+    )
 
 
 def trained_once(network, images, bf16):
@@ -96,15 +100,16 @@ def test_the_network_is_as_near_to_float32_as_with_pytorchs_bf16_layers(monkeypa
     network, images = resnet32.ResNet32(), torch.randn(9, 3, 32, 32)
     expected = trained_once(network, images, bf16=False)
     fused = trained_once(network, images, bf16=True)
-    monkeypatch.setattr(resnet32, "can_fuse", lambda images: False)
+    monkeypatch.setattr(resnet32, "can_fuse", lambda *_: False)
     unfused = trained_once(network, images, bf16=True)
     assert not torch.equal(fused[0], unfused[0])
     for ours, theirs, wanted in zip(fused, unfused, expected, strict=True):
         assert (ours - wanted).norm() <= 2.5 * (theirs - wanted).norm() + 0.002 * wanted.norm()
 
 
+@pytest.mark.usefixtures("threads")
 def test_a_step_repeats_bit_for_bit():
-    network, images = resnet32.ResNet32(), torch.randn(9, 3, 32, 32)
+    network, images = resnet32.ResNet32(), torch.randn(41, 3, 32, 32)
     first, second = (trained_once(network, images, bf16=True) for _ in range(2))
     assert all(map(torch.equal, first, second))
 
@@ -121,12 +126,13 @@ def test_another_image_size_trains_with_pytorchs_layers():
     assert features.shape == (2, 64)
 
 
-@pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
-def test_without_a_working_compiler_it_says_so_and_leaves_nothing(
-    compiler, monkeypatch, tmp_path, capsys
-):
-    monkeypatch.setenv("CXX", compiler)
+@pytest.mark.parametrize("reason", ["No such file", "too old"])
+def test_without_a_working_compiler_it_says_why(reason, monkeypatch, tmp_path, capsys):
+    if reason == "too old":
+        (tmp_path / "g++").write_text("#!/bin/sh\necho too old >&2; exit 1")
+        (tmp_path / "g++").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("TAILWISE_CACHE", str(tmp_path))
     assert build.kernels.__wrapped__() is None
-    assert "need g++" in capsys.readouterr().err
+    assert reason in capsys.readouterr().err
     assert not list((tmp_path / "kernels").iterdir())

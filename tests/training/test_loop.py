@@ -1,7 +1,9 @@
+import json
 from types import SimpleNamespace
 
 import pytest
 import torch
+from helpers import write_folder
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tailwise
@@ -76,3 +78,14 @@ def test_a_recipe_for_large_images_streams(data, tmp_path, monkeypatch):
         data / "test", tmp_path, recipe="imagenet-lt", rare_augment=True, **small
     )
     assert (metrics["evaluated_on"], metrics["calibrated"]) == (None, False)
+
+
+def test_a_long_run_is_scored_at_its_milestones(tmp_path):
+    for split in ("train", "test"):
+        write_folder(tmp_path / "data" / split, {"a": 5, "b": 3}, seed=len(split))
+    run = tmp_path / "run"
+    tailwise.train(tmp_path / "data", run, recipe="cifar-lt", image_size=4, epochs=42, lr=0.01)
+    history = [json.loads(line) for line in (run / "history.jsonl").read_text().splitlines()]
+    scored = [line["epoch"] for line in history if "test_balanced_accuracy" in line]
+    assert (len(history), scored) == (42, [1, *range(2, 43, 2)])
+    assert "All classes, test" in (run / "report.html").read_text(encoding="utf-8")

@@ -14,6 +14,7 @@ from helpers import command, flags, write_folder
 
 import tailwise
 from tailwise import TailwiseError
+from tailwise.models.fused.build import suits_this_machine
 from tailwise.training.loop import Trainer
 
 SMALL = {
@@ -144,9 +145,13 @@ def test_trouble_leaves_the_last_good_checkpoint(
     assert outcome(tmp_path) == undisturbed
 
 
-@pytest.mark.parametrize("mode", ["frozen", "adapter"])
+@pytest.mark.parametrize("mode", ["frozen", "adapter", "fused"])
 def test_the_other_modes_resume_mid_epoch(few, tiny_vit, tmp_path, monkeypatch, mode):
     options = {"mode": mode, "backbone": tiny_vit, "image_size": 8, "batch_size": 8, "epochs": 3}
+    if mode == "fused":
+        if not suits_this_machine():
+            pytest.skip("the fused kernels do not run on this machine")
+        options = {"recipe": "cifar-lt", "batch_size": 8, "epochs": 3, "lr": 0.01, "device": "cpu"}
     tailwise.train(few, tmp_path / "whole", **options)
     with pytest.raises(KeyboardInterrupt, match="step 8"):
         train_until(7, interrupt, few, tmp_path / "parts", options, monkeypatch)

@@ -16,7 +16,7 @@ class ResNet32(nn.Module):
         self.blocks = nn.Sequential(*(_Block(*pair) for pair in pairwise(widths)))
 
     def forward(self, images: Tensor) -> Tensor:
-        if self.training and can_fuse(images):
+        if can_fuse(self, images):
             return fused_features(self.stem, self.blocks, images)
         features: Tensor = self.blocks(self.stem(images).relu_())
         return features.mean((2, 3))

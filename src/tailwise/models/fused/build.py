@@ -2,7 +2,6 @@
 
 import ctypes
 import hashlib
-import os
 import platform
 import subprocess
 from functools import cache
@@ -11,7 +10,6 @@ from pathlib import Path
 import torch
 
 from tailwise.console import note
-from tailwise.errors import first_line
 from tailwise.files import cache_folder, replacing
 
 _SOURCE = Path(__file__).with_name("kernels.cpp")
@@ -35,20 +33,21 @@ def kernels() -> ctypes.CDLL | None:
         return None
     try:
         return ctypes.CDLL(str(_library()))
-    except (OSError, subprocess.CalledProcessError) as error:
-        note(f"Training without the fused kernels, which need g++: {first_line(error)}")
-        return None
+    except subprocess.CalledProcessError as error:
+        reason = error.stderr.partition("\n")[0]
+    except OSError as error:
+        reason = str(error)
+    note(f"Training will be slower: the fused kernels could not be built with g++ ({reason}).")
+    return None
 
 
 def _library() -> Path:
-    # A cluster's machines can share a cache and differ in their C library.
     sources = [path.read_bytes() for path in (_SOURCE, *sorted(_SOURCE.parent.glob("*.h")))]
-    identity = repr((sources, _FLAGS, platform.libc_ver()))
-    library = (
-        cache_folder() / "kernels" / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.so"
-    )
+    # A cluster's machines can share a cache and differ in their C library.
+    digest = hashlib.sha256(repr((sources, _FLAGS, platform.libc_ver())).encode())
+    library = cache_folder() / "kernels" / f"{digest.hexdigest()[:24]}.so"
     if not library.exists():
         with replacing(library) as scratch:
-            command = [os.environ.get("CXX", "g++"), *_FLAGS, str(_SOURCE), "-o", str(scratch)]
-            subprocess.run(command, check=True, capture_output=True)
+            command = ["g++", *_FLAGS, str(_SOURCE), "-o", str(scratch)]
+            subprocess.run(command, check=True, capture_output=True, errors="replace")
     return library

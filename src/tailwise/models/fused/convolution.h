@@ -12,6 +12,7 @@
 
 #include "vectors.h"
 
+// With a stride, the terms are simply the kernel's three rows.
 constexpr int terms(int stride) { return stride == 1 ? 4 : 3; }
 
 // How much of the kernel's row `down` is in a term's weights.
@@ -43,7 +44,8 @@ INLINE void mix_rows(Pair* mixed, const Pair* image, int a, int b, float sign) {
 template <int Length, int Rows>
 INLINE void mix_inputs(Pair* mixed, const Pair* image, int upper, int term) {
   constexpr int OTHER[4] = {2, 2, 1, 1};
-  mix_rows<Length, Rows>(mixed, image, upper - 1 + term, upper - 1 + OTHER[term], term == 1 ? 1 : -1);
+  const int d0 = upper - 1;
+  mix_rows<Length, Rows>(mixed, image, d0 + term, d0 + OTHER[term], term == 1 ? 1 : -1);
 }
 
 template <int In, int Out, int Side, int Stride, bool Transposed>
@@ -73,7 +75,8 @@ class Convolution {
           for (int term = 0; term < terms(Stride); term++) {
             Floats mixed[2] = {};
             for (int i = 0; i < 2; i++)
-              for (int down = 0; down < 3; down++) mixed[i] += share(Stride, term, down) * g[i][down];
+              for (int down = 0; down < 3; down++)
+                mixed[i] += share(Stride, term, down) * g[i][down];
             store(&weights[term][pair][across][out], mixed[0], mixed[1]);
           }
         }
@@ -86,10 +89,11 @@ class Convolution {
     for (int upper = 0; upper < OUT_SIDE; upper += 2) {
       alignas(64) Pair mixed[4][ROW];
       if (Stride == 1)
-        UNROLL for (int term = 0; term < 4; term++) mix_inputs<ROW, Side>(mixed[term], image, upper, term);
+        UNROLL for (int term = 0; term < 4; term++)
+          mix_inputs<ROW, Side>(mixed[term], image, upper, term);
       for (int channel = 0; channel < Out; channel += VECTORS * LANES)
         UNROLL for (int left = 0; left < OUT_SIDE; left += PIXELS) {
-          Tile shared[2], sums;
+          Tile shared[2], sums;  // m1 and m2 go into both rows
           if (Stride == 1)
             ROLLED for (int m = 0; m < 2; m++) {
               UNROLL for (int i = 0; i < 16; i++) sums[i] = Floats{};
@@ -103,9 +107,11 @@ class Convolution {
               add_row(sums, mixed[3 * lower], 3 * lower, channel, left, ahead);
             } else {
               UNROLL for (int i = 0; i < 16; i++) sums[i] = Floats{};
-              ROLLED for (int down = 0; down < 3; down++)
-                if (int row = reached<Stride, !Transposed>(upper + lower, down); row >= 0 && row < Side)
-                  add_row(sums, image + row * ROW, down, channel, left, ahead);
+              ROLLED for (int down = 0; down < 3; down++) {
+                const int row = reached<Stride, !Transposed>(upper + lower, down);
+                if (row < 0 || row >= Side) continue;
+                add_row(sums, image + row * ROW, down, channel, left, ahead);
+              }
             }
             UNROLL for (int i = 0; i < 16; i++) {
               const int c = channel + i % VECTORS * LANES;

@@ -55,7 +55,8 @@ std::pair<double, double> summed(const std::vector<Totals<Channels>>& images, in
 }
 
 // Where each share of a batch starts. Shares shrink so that threads finish together, and each has
-// its own totals, so that the result does not depend on which thread takes which.
+// its own totals, so that the result does not depend on which thread takes which. They start at
+// even images, because the weights' gradient takes images in pairs.
 std::vector<long> shares(long images, int threads) {
   std::vector<long> starts = {0};
   while (long left = images - starts.back())
@@ -73,7 +74,9 @@ struct Layer {
 
   static void forward(const Forward t, long images, int threads) {
     const Convolution<In, Out, Side, STRIDE, false> convolution(
-        [&](int out, int in, int down, int across) { return t.weights[index(down, across, in, out)]; });
+        [&](int out, int in, int down, int across) {
+          return t.weights[index(down, across, in, out)];
+        });
     std::vector<Totals<Out>> moments(images);
     const std::vector<long> starts = shares(images, threads);
 #pragma omp parallel for schedule(dynamic) num_threads(threads)

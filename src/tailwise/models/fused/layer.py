@@ -32,8 +32,8 @@ class FusedLayer(torch.autograd.Function):
         y = x.new_empty(len(x), side, side, outputs).permute(0, 3, 1, 2)
         active = x if stem else torch.empty_like(x)
         onward = active if stride == 1 else torch.empty_like(y)
-        mean, variance = weight.new_empty(outputs), weight.new_empty(outputs)
         weight = weight.permute(2, 3, 1, 0).contiguous()
+        mean, variance = weight.new_empty(outputs), weight.new_empty(outputs)
         given = None if shortcut is None else _dense(shortcut), scale, shift, weight
         _call("forward", outputs, x, *given, active, onward, y, mean, variance)
         ctx.save_for_backward(x, active, y, scale, weight, mean)
@@ -60,6 +60,7 @@ class FusedLayer(torch.autograd.Function):
 
 
 def _call(direction: str, outputs: int, x: Tensor, *others: Tensor | None) -> None:
+    """The kernels get bare addresses, in the order of the structs in `kernels.cpp`."""
     images, inputs, side, _ = x.shape
     addresses = [None if tensor is None else tensor.data_ptr() for tensor in (x, *others)]
     kernel = getattr(kernels(), f"{direction}_{inputs}_{outputs}_{side}")

@@ -3,17 +3,19 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from tailwise.models.fused.build import kernels
 from tailwise.models.fused.layer import FusedLayer
 
 
-def can_fuse(images: Tensor) -> bool:
+def can_fuse(network: nn.Module, images: Tensor) -> bool:
+    """Whether this is a training step in mixed precision, of the sizes that the kernels know."""
     bf16 = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+    mixed = bf16 and all(weight.dtype == torch.float32 for weight in network.parameters())
     fits = images.is_cpu and images.shape[1:] == (3, 32, 32) and not images.requires_grad
-    return bf16 and fits and kernels() is not None
+    return network.training and mixed and fits and kernels() is not None
 
 
 def fused_features(stem: Any, blocks: Any, images: Tensor) -> Tensor:
