@@ -54,7 +54,8 @@ def plain_epoch():
     started = time.perf_counter()
     for rows in torch.randperm(len(images)).split(256)[:STEPS]:
         views = torch.stack([view(images[i]) for view in (first, other, other) for i in rows])
-        features, y = encoder(views), LABELS[rows]
+        # Layer by layer, because the encoder's own pass would take the fused kernels.
+        features, y = encoder.blocks(encoder.stem(views).relu_()).mean((2, 3)), LABELS[rows]
         loss = cross_entropy(classifier(features[:256]) + proco.log_prior, y)
         optimizer.zero_grad()
         (loss + proco(projection(features[256:]), y.repeat(2))).backward()

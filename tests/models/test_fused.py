@@ -10,12 +10,16 @@ from tailwise.models.fused import build
 from tailwise.models.fused.layer import FusedLayer
 
 LAYERS = [(16, 16, 32), (16, 32, 32), (32, 32, 16), (32, 64, 16), (64, 64, 8)]
+# A share of the largest value: bf16 rounds a few times, by up to one part in 256 each, and
+# in float32 a channel's totals add a thousand pixels in turn.
+TOLERANCE = {torch.bfloat16: 1 / 128, torch.float32: 1e-4}
 
 
-@pytest.fixture(autouse=True)
-def _needs_the_kernels():
-    if not (build.suits_this_machine() and shutil.which("g++")):
-        pytest.skip("the kernels need Linux, g++ and an AMD CPU with AVX-512 bf16")
+@pytest.fixture(params=TOLERANCE, ids=str)
+def dtype(request):
+    if not (build.suits_this_machine(request.param) and shutil.which("g++")):
+        pytest.skip("the kernels need Linux, g++ and AVX-512, and in bf16 an AMD CPU")
+    return request.param
 
 
 @pytest.fixture(params=[1, 3])
@@ -61,12 +65,15 @@ def outputs_and_gradients(layer, dtype, inputs, used):
     return [t.detach().double() for t in (*outputs, *(t.grad for t in wanted))]
 
 
-def assert_agrees_with_float64(inputs, used):
-    ours = outputs_and_gradients(FusedLayer.apply, torch.float32, inputs, used)
+def assert_agrees_with_float64(dtype, inputs, used):
+    def fused(x, *others):
+        return FusedLayer.apply(x.to(dtype), *others)
+
+    ours = outputs_and_gradients(fused, torch.float32, inputs, used)
     expected = outputs_and_gradients(reference, torch.float64, inputs, used)
     for got, wanted in zip(ours, expected, strict=True):
-        # A few roundings to bf16, of up to one part in 256 each.
-        torch.testing.assert_close(got, wanted, rtol=0, atol=float(wanted.abs().max()) / 128)
+        allowed = float(wanted.abs().max()) * TOLERANCE[dtype]
+        torch.testing.assert_close(got, wanted, rtol=0, atol=allowed)
 
 
 @pytest.mark.usefixtures("threads")
@@ -75,64 +82,68 @@ def assert_agrees_with_float64(inputs, used):
 @pytest.mark.parametrize(
     "used", [(0, 1, 2, 3), (1, 2, 3), (1,)], ids=["all", "no-shortcuts", "last"]
 )
-def test_a_layer_and_its_gradients_agree_with_float64(inputs, outputs, side, images, used):
+def test_a_layer_and_its_gradients_agree_with_float64(dtype, inputs, outputs, side, images, used):
     x, weight = exact(images, inputs, side, side), exact(outputs, inputs, 3, 3)
     shortcut = exact(*x.shape) if 0 in used else None
-    assert_agrees_with_float64([x, exact(inputs), exact(inputs), shortcut, weight], used)
+    assert_agrees_with_float64(dtype, [x, exact(inputs), exact(inputs), shortcut, weight], used)
 
 
-def test_the_stem_agrees_with_float64():
+def test_the_stem_agrees_with_float64(dtype):
     assert_agrees_with_float64(
-        [exact(5, 4, 32, 32), None, None, None, exact(16, 4, 3, 3)], (1, 2, 3)
+        dtype, [exact(5, 4, 32, 32), None, None, None, exact(16, 4, 3, 3)], (1, 2, 3)
     )
 
 
-def trained_once(network, images, bf16):
-    network = copy.deepcopy(network)
+def trained_once(network, images, dtype):
+    bf16, stored = dtype == torch.bfloat16, torch.promote_types(dtype, torch.float32)
+    network = copy.deepcopy(network).to(stored)
     with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
-        features = network(images)
+        features = network(images.to(stored))
     (features.float() * torch.linspace(-1, 1, features.numel()).view_as(features)).sum().backward()
     gradients = [p.grad for p in network.parameters()]
     return [features.detach().float(), *gradients, *(b.float() for b in network.buffers())]
 
 
-def test_the_network_is_as_near_to_float32_as_with_pytorchs_bf16_layers(monkeypatch):
+def test_the_network_is_as_near_to_float64_as_with_pytorchs_layers(dtype, monkeypatch):
     network, images = resnet32.ResNet32(), torch.randn(9, 3, 32, 32)
-    expected = trained_once(network, images, bf16=False)
-    fused = trained_once(network, images, bf16=True)
+    expected = trained_once(network, images, torch.float64)
+    fused = trained_once(network, images, dtype)
     monkeypatch.setattr(resnet32, "can_fuse", lambda *_: False)
-    unfused = trained_once(network, images, bf16=True)
+    unfused = trained_once(network, images, dtype)
     assert not torch.equal(fused[0], unfused[0])
+    assert (fused[0] - expected[0]).norm() <= 2.5 * (unfused[0] - expected[0]).norm()
+    # Rounding can move one input of a ReLU across zero, which shows in every earlier gradient.
+    slack = 0.02 if dtype == torch.float32 else 0.002
     for ours, theirs, wanted in zip(fused, unfused, expected, strict=True):
-        assert (ours - wanted).norm() <= 2.5 * (theirs - wanted).norm() + 0.002 * wanted.norm()
+        assert (ours - wanted).norm() <= 2.5 * (theirs - wanted).norm() + slack * wanted.norm()
 
 
 @pytest.mark.usefixtures("threads")
-def test_a_step_repeats_bit_for_bit():
+def test_a_step_repeats_bit_for_bit(dtype):
     network, images = resnet32.ResNet32(), torch.randn(41, 3, 32, 32)
-    first, second = (trained_once(network, images, bf16=True) for _ in range(2))
+    first, second = (trained_once(network, images, dtype) for _ in range(2))
     assert all(map(torch.equal, first, second))
 
 
-def test_a_nan_is_not_hidden():
-    x = exact(2, 16, 32, 32)
+def test_a_nan_is_not_hidden(dtype):
+    x = exact(2, 16, 32, 32).to(dtype)
     x[0, 0, 0, 0] = torch.nan
     _, y, *_ = FusedLayer.apply(x, torch.ones(16), torch.zeros(16), None, exact(16, 16, 3, 3))
     assert y[0, :, :2, :2].isnan().all()
 
 
-def test_another_image_size_trains_with_pytorchs_layers():
-    features, *_ = trained_once(resnet32.ResNet32(), torch.randn(2, 3, 24, 24), bf16=True)
+def test_another_image_size_trains_with_pytorchs_layers(dtype):
+    features, *_ = trained_once(resnet32.ResNet32(), torch.randn(2, 3, 24, 24), dtype)
     assert features.shape == (2, 64)
 
 
 @pytest.mark.parametrize("reason", ["No such file", "too old"])
-def test_without_a_working_compiler_it_says_why(reason, monkeypatch, tmp_path, capsys):
+def test_without_a_working_compiler_it_says_why(dtype, reason, monkeypatch, tmp_path, capsys):
     if reason == "too old":
         (tmp_path / "g++").write_text("#!/bin/sh\necho too old >&2; exit 1")
         (tmp_path / "g++").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("TAILWISE_CACHE", str(tmp_path))
-    assert build.kernels.__wrapped__() is None
+    assert build.kernels.__wrapped__(dtype) is None
     assert reason in capsys.readouterr().err
     assert not list((tmp_path / "kernels").iterdir())

@@ -149,7 +149,7 @@ def test_trouble_leaves_the_last_good_checkpoint(
 def test_the_other_modes_resume_mid_epoch(few, tiny_vit, tmp_path, monkeypatch, mode):
     options = {"mode": mode, "backbone": tiny_vit, "image_size": 8, "batch_size": 8, "epochs": 3}
     if mode == "fused":
-        if not suits_this_machine():
+        if not suits_this_machine(torch.float32):
             pytest.skip("the fused kernels do not run on this machine")
         options = {"recipe": "cifar-lt", "batch_size": 8, "epochs": 3, "lr": 0.01, "device": "cpu"}
     tailwise.train(few, tmp_path / "whole", **options)

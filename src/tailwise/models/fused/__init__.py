@@ -1,1 +1,1 @@
-"""ResNet-32's layers as fused kernels, for training in bf16 on a CPU."""
+"""ResNet-32's layers as fused kernels, for training on a CPU with AVX-512."""

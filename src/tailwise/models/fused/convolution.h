@@ -30,19 +30,21 @@ constexpr int reached(int input, int tap) {
 
 // Row `a` of an image plus `sign` times row `b`. Rows outside the image are zeros.
 template <int Length, int Rows>
-INLINE void mix_rows(Pair* mixed, const Pair* image, int a, int b, float sign) {
-  alignas(64) static const Pair ZEROS[Length] = {};
+INLINE void mix_rows(Pack* mixed, const Pack* image, int a, int b, float sign) {
+  alignas(64) static const Pack ZEROS[Length] = {};
   auto row = [&](int r) { return r < 0 || r >= Rows ? ZEROS : image + r * Length; };
-  const Pair *row_a = row(a), *row_b = row(b);
+  const Pack *row_a = row(a), *row_b = row(b);
   for (int at = 0; at < Length; at += LANES) {
-    const __m512i x = load(row_a + at), y = load(row_b + at);
-    store(mixed + at, firsts(x) + sign * firsts(y), seconds(x) + sign * seconds(y));
+    const Packs x = load(row_a + at), y = load(row_b + at);
+    Floats sums[PACKED];
+    UNROLL for (int i = 0; i < PACKED; i++) sums[i] = unpacked(x, i) + sign * unpacked(y, i);
+    store_packed(mixed + at, sums);
   }
 }
 
 // A term's input, for output rows `upper` and `upper + 1`.
 template <int Length, int Rows>
-INLINE void mix_inputs(Pair* mixed, const Pair* image, int upper, int term) {
+INLINE void mix_inputs(Pack* mixed, const Pack* image, int upper, int term) {
   constexpr int OTHER[4] = {2, 2, 1, 1};
   const int d0 = upper - 1;
   mix_rows<Length, Rows>(mixed, image, d0 + term, d0 + OTHER[term], term == 1 ? 1 : -1);
@@ -50,44 +52,45 @@ INLINE void mix_inputs(Pair* mixed, const Pair* image, int upper, int term) {
 
 template <int In, int Out, int Side, int Stride, bool Transposed>
 class Convolution {
-  static constexpr int OUT_SIDE = Transposed ? Side * Stride : Side / Stride, ROW = Side * In / 2;
+  static constexpr int OUT_SIDE = Transposed ? Side * Stride : Side / Stride;
+  static constexpr int PACKS = In / PACKED, ROW = Side * PACKS;
   // Sixteen running sums hide the instruction's latency and leave registers for the weights.
   static constexpr int PIXELS = OUT_SIDE < 16 ? OUT_SIDE : 16, VECTORS = 16 / PIXELS;
   using Tile = Floats[16];
 
-  alignas(64) Pair weights[terms(Stride)][In / 2][3][Out];
+  alignas(64) Pack weights[terms(Stride)][PACKS][3][Out];
 
  public:
   // `weight(out, in, down, across)` is the kernel.
   template <class Weight>
   explicit Convolution(Weight weight) {
-    for (int pair = 0; pair < In / 2; pair++)
+    for (int pack = 0; pack < PACKS; pack++)
       for (int across = 0; across < 3; across++)
         for (int out = 0; out < Out; out += LANES) {
-          Floats g[2][3];
-          for (int i = 0; i < 2; i++)
+          Floats g[PACKED][3];
+          for (int i = 0; i < PACKED; i++)
             for (int down = 0; down < 3; down++)
               for (int lane = 0; lane < LANES; lane++) {
                 // Without a stride, a transposed convolution is an ordinary one, upside down.
                 const int row = Transposed && Stride == 1 ? 2 - down : down;
-                g[i][down][lane] = weight(out + lane, 2 * pair + i, row, across);
+                g[i][down][lane] = weight(out + lane, PACKED * pack + i, row, across);
               }
           for (int term = 0; term < terms(Stride); term++) {
-            Floats mixed[2] = {};
-            for (int i = 0; i < 2; i++)
+            Floats mixed[PACKED] = {};
+            for (int i = 0; i < PACKED; i++)
               for (int down = 0; down < 3; down++)
                 mixed[i] += share(Stride, term, down) * g[i][down];
-            store(&weights[term][pair][across][out], mixed[0], mixed[1]);
+            store_packed(&weights[term][pack][across][out], mixed);
           }
         }
   }
 
   // Calls `emit(offset, channel, values)` for all of the outputs.
   template <class Emit>
-  INLINE void apply(const Half* values, Lookahead& ahead, Emit emit) const {
-    const Pair* image = (const Pair*)values;
+  INLINE void apply(const Value* values, Lookahead& ahead, Emit emit) const {
+    const Pack* image = (const Pack*)values;
     for (int upper = 0; upper < OUT_SIDE; upper += 2) {
-      alignas(64) Pair mixed[4][ROW];
+      alignas(64) Pack mixed[4][ROW];
       if (Stride == 1)
         UNROLL for (int term = 0; term < 4; term++)
           mix_inputs<ROW, Side>(mixed[term], image, upper, term);
@@ -124,15 +127,15 @@ class Convolution {
 
  private:
   INLINE void add_row(
-      Tile& sums, const Pair* row, int term, int channel, int left, Lookahead& ahead) const {
-    ROLLED for (int pair = 0; pair < In / 2; pair++) {
+      Tile& sums, const Pack* row, int term, int channel, int left, Lookahead& ahead) const {
+    ROLLED for (int pack = 0; pack < PACKS; pack++) {
       ahead.advance();
-      __m512i taps[3][VECTORS];
+      Packs taps[3][VECTORS];
       UNROLL for (int across = 0; across < 3; across++)
         UNROLL for (int v = 0; v < VECTORS; v++)
-          taps[across][v] = load(&weights[term][pair][across][channel + v * LANES]);
+          taps[across][v] = load(&weights[term][pack][across][channel + v * LANES]);
       UNROLL for (int column = 0; column < Side; column++) {
-        const __m512i input = _mm512_set1_epi32(row[column * In / 2 + pair]);
+        const Packs input = repeated(row[column * PACKS + pack]);
         UNROLL for (int across = 0; across < 3; across++)
           if (int p = reached<Stride, Transposed>(column, across) - left; p >= 0 && p < PIXELS)
             UNROLL for (int v = 0; v < VECTORS; v++)
@@ -142,7 +145,7 @@ class Convolution {
   }
 };
 
-// This sums over images, so its pairs are the same value of two images.
+// This sums over images, so its packs hold the same value of consecutive images.
 template <int In, int Out, int Side, int Stride>
 class WeightGradient {
   static constexpr int OUT_SIDE = Side / Stride, BLOCK = In < 8 ? In : 8;
@@ -151,12 +154,12 @@ class WeightGradient {
   alignas(64) float totals[TERMS][3][In][Out] = {};
 
  public:
-  void add(const Pair* inputs, const Pair* errors) {
-    alignas(64) Pair mixed_inputs[Side / 2][INPUT_ROW], mixed_errors[Side / 2][ERROR_ROW];
+  void add(const Pack* inputs, const Pack* errors) {
+    alignas(64) Pack mixed_inputs[Side / 2][INPUT_ROW], mixed_errors[Side / 2][ERROR_ROW];
     for (int term = 0; term < TERMS; term++) {
       if (Stride > 1) {
         const int first = term == 0;  // the first output's top row is padding
-        const Pair* top = inputs + reached<Stride, true>(first, term) * INPUT_ROW;
+        const Pack* top = inputs + reached<Stride, true>(first, term) * INPUT_ROW;
         add_rows(term, OUT_SIDE - first, top, 2, errors + first * ERROR_ROW, 1);
         continue;
       }
@@ -166,7 +169,7 @@ class WeightGradient {
         if (in_both_rows)
           mix_rows<ERROR_ROW, Side>(mixed_errors[r], errors, 2 * r, 2 * r + 1, term == 1 ? 1 : -1);
       }
-      const Pair* reaching = in_both_rows ? *mixed_errors : errors + term / 3 * ERROR_ROW;
+      const Pack* reaching = in_both_rows ? *mixed_errors : errors + term / 3 * ERROR_ROW;
       add_rows(term, Side / 2, *mixed_inputs, 1, reaching, in_both_rows ? 1 : 2);
     }
   }
@@ -181,18 +184,18 @@ class WeightGradient {
 
  private:
   __attribute__((noinline)) void add_rows(
-      int term, int rows, const Pair* inputs, int input_step, const Pair* errors, int error_step) {
+      int term, int rows, const Pack* inputs, int input_step, const Pack* errors, int error_step) {
     for (int out = 0; out < Out; out += LANES)
       for (int in = 0; in < In; in += BLOCK) {
         Floats sums[3][BLOCK];
         UNROLL for (int across = 0; across < 3; across++)
           UNROLL for (int b = 0; b < BLOCK; b++) sums[across][b] = Floats{};
         ROLLED for (int row = 0; row < rows; row++) {
-          const Pair* input_row = inputs + row * input_step * INPUT_ROW + in;
-          const Pair* error_row = errors + row * error_step * ERROR_ROW + out;
+          const Pack* input_row = inputs + row * input_step * INPUT_ROW + in;
+          const Pack* error_row = errors + row * error_step * ERROR_ROW + out;
           UNROLL for (int column = 0; column < Side; column++)
             UNROLL for (int b = 0; b < BLOCK; b++) {
-              const __m512i input = _mm512_set1_epi32(input_row[column * In + b]);
+              const Packs input = repeated(input_row[column * In + b]);
               UNROLL for (int across = 0; across < 3; across++)
                 if (int p = reached<Stride, false>(column, across); p >= 0 && p < OUT_SIDE)
                   sums[across][b] = add_products(sums[across][b], input, load(error_row + p * Out));

@@ -1,4 +1,4 @@
-// One layer of ResNet-32, forward and backward, on channels-last bfloat16 tensors:
+// One layer of ResNet-32, forward and backward, on channels-last tensors:
 //
 //     active = relu(x * scale + shift + shortcut)
 //     y = conv3x3(active), with each channel's mean and variance for the next BatchNorm
@@ -17,18 +17,18 @@ namespace {
 
 // The fields of both are in the order that `layer.py` passes them.
 struct Forward {
-  const Half *x, *shortcut;              // the shortcut may be null
+  const Value *x, *shortcut;              // the shortcut may be null
   const float *scale, *shift, *weights;  // weights are rows x columns x In x Out
-  Half *active, *onward, *y;  // `onward`, the next shortcut, is `active` unless there is a stride
+  Value *active, *onward, *y;  // `onward`, the next shortcut, is `active` unless there is a stride
   float *mean, *variance;
 };
 
 struct Backward {
-  const Half *x, *active, *y;
+  const Value *x, *active, *y;
   const float *scale, *weights, *mean;
-  const Half *d_onward, *d_y;  // d_onward may be null
+  const Value *d_onward, *d_y;  // d_onward may be null
   const float *d_mean, *d_variance;
-  Half *d_x, *d_shortcut;  // d_shortcut may be null
+  Value *d_x, *d_shortcut;  // d_shortcut may be null
   float *d_scale, *d_shift, *d_weights;
 };
 
@@ -56,7 +56,7 @@ std::pair<double, double> summed(const std::vector<Totals<Channels>>& images, in
 
 // Where each share of a batch starts. Shares shrink so that threads finish together, and each has
 // its own totals, so that the result does not depend on which thread takes which. They start at
-// even images, because the weights' gradient takes images in pairs.
+// even images, because in bfloat16 the weights' gradient takes images in pairs.
 std::vector<long> shares(long images, int threads) {
   std::vector<long> starts = {0};
   while (long left = images - starts.back())
@@ -86,7 +86,7 @@ struct Layer {
         Lookahead ahead(n + 1, {{t.x, INPUTS}, {t.shortcut, INPUTS}, {t.active, INPUTS},
                                 {STRIDE > 1 ? t.onward : nullptr, OUTPUTS}, {t.y, OUTPUTS}});
         Totals<Out> totals;
-        Half* const y = t.y + n * OUTPUTS;
+        Value* const y = t.y + n * OUTPUTS;
         convolution.apply(t.active + n * INPUTS, ahead, [&](int at, int c, Floats value) ALWAYS {
           store(y + at, value);
           totals.add(c, value, value);
@@ -111,14 +111,15 @@ struct Layer {
 #pragma omp parallel for schedule(dynamic) num_threads(threads)
     for (size_t share = 0; share < gradients.size(); share++) {
       gradients[share] = std::make_unique<Gradient>();
-      alignas(64) Half errors[OUTPUTS];
-      alignas(64) Pair input_pairs[INPUTS], error_pairs[OUTPUTS];
+      alignas(64) Value errors[OUTPUTS];
+      alignas(64) Pack input_packs[INPUTS], error_packs[OUTPUTS];
       for (long n = starts[share]; n < starts[share + 1]; n++) {
         gather_errors(t, n, images, errors);
-        interleave(error_pairs, errors, OUTPUTS, n % 2);
-        interleave(input_pairs, t.active + n * INPUTS, INPUTS, n % 2);
+        interleave(error_packs, errors, OUTPUTS, n % PACKED);
+        interleave(input_packs, t.active + n * INPUTS, INPUTS, n % PACKED);
         if constexpr (!STEM) affine[n] = pass_back(t, n, transposed, errors);
-        if (n % 2 || n + 1 == images) gradients[share]->add(input_pairs, error_pairs);
+        if ((n + 1) % PACKED == 0 || n + 1 == images)
+          gradients[share]->add(input_packs, error_packs);
       }
     }
 #pragma omp parallel for num_threads(threads)
@@ -147,7 +148,7 @@ struct Layer {
   }
 
   static INLINE void activate(const Forward& t, long n) {
-    if (STRIDE > 1) memset(t.onward + n * OUTPUTS, 0, OUTPUTS * sizeof(Half));
+    if (STRIDE > 1) memset(t.onward + n * OUTPUTS, 0, OUTPUTS * sizeof(Value));
     for (int pixel = 0; pixel < PIXELS; pixel++)
       UNROLL for (int c = 0; c < In; c += LANES) {
         const long at = n * INPUTS + pixel * In + c, onward = onward_offset(n, pixel);
@@ -160,7 +161,7 @@ struct Layer {
   }
 
   // y's whole gradient: its own, and that through its mean and variance.
-  static INLINE void gather_errors(const Backward& t, long n, long images, Half* errors) {
+  static INLINE void gather_errors(const Backward& t, long n, long images, Value* errors) {
     const float count = images * OUTPUTS / Out;
     Floats slope[Out / LANES], offset[Out / LANES];
     UNROLL for (int v = 0, c = 0; c < Out; v++, c += LANES) {
@@ -176,7 +177,7 @@ struct Layer {
 
   // Writes d_x and d_shortcut, and returns the image's part of d_shift and d_scale.
   static INLINE Totals<In> pass_back(
-      const Backward& t, long n, const Transposed& transposed, const Half* errors) {
+      const Backward& t, long n, const Transposed& transposed, const Value* errors) {
     Lookahead ahead(n + 1, {{t.x, INPUTS}, {t.active, INPUTS}, {t.y, OUTPUTS}, {t.d_y, OUTPUTS},
                             {t.d_onward, OUTPUTS}, {t.d_x, INPUTS}, {t.d_shortcut, INPUTS}});
     alignas(64) float d_active[INPUTS];
@@ -187,8 +188,7 @@ struct Layer {
         const long at = n * INPUTS + pixel * In + c, onward = onward_offset(n, pixel);
         Floats value = load(d_active + pixel * In + c);
         if (t.d_onward && onward >= 0) value += load(t.d_onward + onward + c);
-        const __mmask16 positive = _mm256_cmpgt_epi16_mask(halves(t.active + at), __m256i{});
-        value = _mm512_maskz_mov_ps(positive, value);
+        value = _mm512_maskz_mov_ps(positive(t.active + at), value);
         totals.add(c, value, load(t.x + at));
         store(t.d_x + at, value * load(t.scale + c));
         if (t.d_shortcut) store(t.d_shortcut + at, value);

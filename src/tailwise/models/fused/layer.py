@@ -14,6 +14,7 @@ class FusedLayer(torch.autograd.Function):
 
     Returns the shortcut that starts at `active`, y, and the mean and variance of y's channels.
     The stem has no scale or shift: its `active` is x, which gets no gradient.
+    x's type, bf16 or float32, chooses the kernels; scale, shift and weight are always float32.
     """
 
     @staticmethod
@@ -28,13 +29,13 @@ class FusedLayer(torch.autograd.Function):
         outputs, inputs = weight.shape[:2]
         stem = scale is None
         stride = 1 if stem else outputs // inputs
-        x, side = _dense(x), x.shape[2] // stride
+        x, side = _dense(x, x.dtype), x.shape[2] // stride
         y = x.new_empty(len(x), side, side, outputs).permute(0, 3, 1, 2)
         active = x if stem else torch.empty_like(x)
         onward = active if stride == 1 else torch.empty_like(y)
         weight = weight.permute(2, 3, 1, 0).contiguous()
         mean, variance = weight.new_empty(outputs), weight.new_empty(outputs)
-        given = None if shortcut is None else _dense(shortcut), scale, shift, weight
+        given = None if shortcut is None else _dense(shortcut, x.dtype), scale, shift, weight
         _call("forward", outputs, x, *given, active, onward, y, mean, variance)
         ctx.save_for_backward(x, active, y, scale, weight, mean)
         ctx.set_materialize_grads(False)  # half of the shortcuts are never used
@@ -46,8 +47,8 @@ class FusedLayer(torch.autograd.Function):
     ) -> tuple[Tensor | None, ...]:
         x, _, _, scale, weight, mean = saved = ctx.saved_tensors
         given = (
-            None if d_onward is None else _dense(d_onward),
-            _dense(d_y),
+            None if d_onward is None else _dense(d_onward, x.dtype),
+            _dense(d_y, x.dtype),
             *(torch.zeros_like(mean) if d is None else d.contiguous() for d in d_moments),
         )
         d_x, d_scale, d_shift = (
@@ -63,9 +64,9 @@ def _call(direction: str, outputs: int, x: Tensor, *others: Tensor | None) -> No
     """The kernels get bare addresses, in the order of the structs in `kernels.cpp`."""
     images, inputs, side, _ = x.shape
     addresses = [None if tensor is None else tensor.data_ptr() for tensor in (x, *others)]
-    kernel = getattr(kernels(), f"{direction}_{inputs}_{outputs}_{side}")
+    kernel = getattr(kernels(x.dtype), f"{direction}_{inputs}_{outputs}_{side}")
     kernel((ctypes.c_void_p * len(addresses))(*addresses), images, torch.get_num_threads())
 
 
-def _dense(images: Tensor) -> Tensor:
-    return images.bfloat16().contiguous(memory_format=torch.channels_last)
+def _dense(images: Tensor, dtype: torch.dtype) -> Tensor:
+    return images.to(dtype).contiguous(memory_format=torch.channels_last)

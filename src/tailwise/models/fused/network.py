@@ -11,17 +11,17 @@ from tailwise.models.fused.layer import FusedLayer
 
 
 def can_fuse(network: nn.Module, images: Tensor) -> bool:
-    """Whether this is a training step in mixed precision, of the sizes that the kernels know."""
-    bf16 = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
-    mixed = bf16 and all(weight.dtype == torch.float32 for weight in network.parameters())
+    """Whether this is a training step of the types and sizes that the kernels know."""
+    float32 = all(weight.dtype == torch.float32 for weight in network.parameters())
     fits = images.is_cpu and images.shape[1:] == (3, 32, 32) and not images.requires_grad
-    return network.training and mixed and fits and kernels() is not None
+    return network.training and float32 and fits and kernels(_precision(images)) is not None
 
 
 def fused_features(stem: Any, blocks: Any, images: Tensor) -> Tensor:
     """Each layer is a convolution and its BatchNorm, whose running statistics are updated."""
-    # The kernels multiply channels in pairs, so the stem gets a fourth, of zeros.
-    images, weight = (pad(t, (0, 0, 0, 0, 0, 1)) for t in (images.bfloat16(), stem[0].weight))
+    images = images.to(_precision(images))
+    # In bf16 the kernels multiply channels in pairs, so the stem gets a fourth, of zeros.
+    images, weight = (pad(t, (0, 0, 0, 0, 0, 1)) for t in (images, stem[0].weight))
     _, y, *moments = FusedLayer.apply(images, None, None, None, weight)
     norm, shortcut = stem[1], None
     for block in blocks:
@@ -32,6 +32,10 @@ def fused_features(stem: Any, blocks: Any, images: Tensor) -> Tensor:
         norm = block.second[1]
     maps: Tensor = norm(y).add_(shortcut).relu_()
     return maps.permute(0, 2, 3, 1).mean((1, 2))  # so that its gradient is channels-last too
+
+
+def _precision(images: Tensor) -> torch.dtype:
+    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else images.dtype
 
 
 def _scale_and_shift(norm: Any, y: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
