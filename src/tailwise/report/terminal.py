@@ -36,7 +36,7 @@ def show_scores(metrics: dict[str, Any]) -> None:
         for key, name in names.items()
         if metrics[key] is not None
     ]
-    _table(["Classes", "Recall", "95% interval", *(["Abstained"] if refusals else [])], rows)
+    table(["Classes", "Recall", "95% interval", *(["Abstained"] if refusals else [])], rows)
     say(
         f"Accuracy in the training data's mix: {percent(metrics['natural_accuracy'])}; "
         f"on these images: {percent(metrics['accuracy'])}. Prior: {metrics['prior']}."
@@ -76,26 +76,12 @@ def show_diagnosis(found: dict[str, Any]) -> None:
         name, count = ranked[rank]
         bar = block * math.ceil(_BAR_WIDTH * count / ranked[0][1])
         rows.append([str(rank + 1), name, f"{count:,}", bar])
-    _table(["Rank", "Class", "Images", ""], rows, left=(1, 3))
+    table(["Rank", "Class", "Images", ""], rows, left=(1, 3))
     _listing("Skipped", ["{path}: {reason}".format(**file) for file in found["skipped"]])
     sets = {"duplicates": "Exact duplicates", "conflicts": "Label conflicts", "leaks": "Leaks"}
     for key, title in sets.items():
         _listing(title, [" = ".join(paths[:_LISTED]) for paths in found[key]])
     say("What to do:", *(f"- {line}" for line in found["warnings"] + found["advice"]))
-
-
-def show_predictions(summary: dict[str, Any], out: object) -> None:
-    say(
-        f"Wrote {counted(summary['images'], 'row')} to {out}: {summary['ok']:,} ok, "
-        f"{summary['abstained']:,} abstained, {summary['error']:,} unreadable. "
-        f"Prior: {summary['prior']}."
-    )
-    if rates := summary["abstention"]:
-        each = (f"{name.lower()} {percent(rates[group])}" for group, name in GROUP_NAMES.items())
-        say(f"Abstained, by the nearest class's group: {', '.join(each)}.")
-    if counts := summary["estimated_counts"]:
-        ranked = sorted(counts.items(), key=lambda item: -item[1])
-        _table(["Class", "Estimated count"], ([name, f"{count:,.1f}"] for name, count in ranked))
 
 
 def show_comparison(rows: list[dict[str, Any]]) -> None:
@@ -105,7 +91,7 @@ def show_comparison(rows: list[dict[str, Any]]) -> None:
     )
     header = ["Method", *wording.COMPARISON_COLUMNS.values(), "Against the best"]
     cells = ([row["method"], *wording.comparison_cells(row), row["verdict"]] for row in rows)
-    _table(header, cells, left=(0, len(header) - 1))
+    table(header, cells, left=(0, len(header) - 1))
     say(wording.COMPARISON_KEY)
 
 
@@ -118,7 +104,7 @@ def show_demo(runs: dict[str, dict[str, Any]]) -> None:
         [name, *(percent(figures[key]) for key in ("balanced_accuracy", *GROUP_NAMES))]
         for name, figures in scores.items()
     )
-    _table(["Recall", "All classes", *GROUP_NAMES.values()], rows)
+    table(["Recall", "All classes", *GROUP_NAMES.values()], rows)
     say("Calibration corrects any method for the class mix. The report shows ProCo, calibrated.")
 
 
@@ -128,11 +114,11 @@ def _listing(title: str, lines: list[str]) -> None:
         say(f"{title} ({len(lines):,}):", *(f"  {line}" for line in lines[:_LISTED]), *more, "")
 
 
-def _table(header: list[str], rows: Iterable[list[str]], left: Sequence[int] = (0,)) -> None:
-    table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
+def table(header: list[str], rows: Iterable[list[str]], left: Sequence[int] = (0,)) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
     for number, title in enumerate(header):
-        table.add_column(title, justify="left" if number in left else "right", overflow="fold")
+        grid.add_column(title, justify="left" if number in left else "right", overflow="fold")
     for row in rows:
-        table.add_row(*map(printable, row))
+        grid.add_row(*map(printable, row))
     # A narrow terminal wraps whole lines, which reads better than figures cut in two.
-    Console(markup=False, emoji=False, highlight=False, width=160).print(table)
+    Console(markup=False, emoji=False, highlight=False, width=160).print(grid)

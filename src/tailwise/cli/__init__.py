@@ -1,0 +1,40 @@
+"""The command line: parses, calls a workflow, prints. Each command has a module here."""
+
+import io
+import pkgutil
+import sys
+from importlib import import_module
+
+from cyclopts import CycloptsError
+
+from tailwise.cli._app import app
+from tailwise.console import printable
+from tailwise.errors import TailwiseError, first_line
+
+__all__ = ["app", "main"]
+
+for _command in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{_command.name}")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        _fail(f"Error: {' '.join(str(error).split())} See --help.", 2)
+    except TailwiseError as error:
+        _fail(f"Error: {error}", 2)
+    except BrokenPipeError:
+        raise SystemExit(1) from None
+    except OSError as error:
+        what = f"{error.filename}: {error.strerror}" if error.filename else first_line(error)
+        _fail(f"Error: {what}. Check the path, its permissions and the free space.", 2)
+    except KeyboardInterrupt as stop:
+        _fail(f"{stop} Add --resume to continue." if str(stop) else "Interrupted.", 130)
+
+
+def _fail(message: str, status: int) -> None:
+    print(printable(message), file=sys.stderr)
+    raise SystemExit(status)

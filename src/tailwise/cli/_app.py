@@ -1,0 +1,74 @@
+"""The application, and the arguments that its commands share."""
+
+from dataclasses import field, fields, make_dataclass
+from pathlib import Path
+from typing import Annotated, Any, get_origin
+
+from cyclopts import App, Parameter
+
+import tailwise
+from tailwise.config import DataOptions, Options, Precision, flag
+
+app = App(
+    name="tailwise",
+    help="Image classification when a few classes have most of the images.",
+    version=tailwise.__version__,
+    default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+
+
+def as_flags(options: type[DataOptions], group: str, leave_out: tuple[str, ...] = ()) -> Any:
+    """The options as flags that default to None, so that only those given override a recipe."""
+    made = []
+    for option in fields(options):
+        several = get_origin(option.type) is tuple
+        default = " ".join(map(str, option.default)) if several else option.default  # type: ignore[arg-type]
+        described = Parameter(
+            help=option.metadata["help"] + (f" Default: {default}." if default else ""),
+            group="Reading DATA" if option.name in DataOptions.__annotations__ else group,
+            negative=f"--no-{flag(option.name)[2:]}" if option.default is True else (),
+            consume_multiple=option.default == (),
+            show_default=False,
+        )
+        if option.name not in leave_out:
+            made.append((option.name, Annotated[option.type, described], field(default=None)))
+    flags = make_dataclass("Flags", made, kw_only=True)
+    flags.__module__ = __name__  # cyclopts does not look inside the standard library's types
+    return Annotated[flags, Parameter(name="*")]
+
+
+def given(flags: Any) -> dict[str, Any]:
+    return (
+        {name: value for name, value in vars(flags).items() if value is not None} if flags else {}
+    )
+
+
+def about(text: str, **more: Any) -> Parameter:
+    return Parameter(help=text, **more)
+
+
+_TRAINING = "Training (modes and recipes change some defaults)"
+DataFlags: Any = as_flags(DataOptions, "")
+InputFlags: Any = as_flags(DataOptions, "", ("group_column", "imbalance_factor"))
+TrainFlags: Any = as_flags(Options, _TRAINING)
+CompareFlags: Any = as_flags(Options, _TRAINING, ("loss", "contrastive", "sampler"))
+
+Data = Annotated[Path, about("A folder of class folders, or a table of paths and labels.")]
+Run = Annotated[Path, about("A run folder, or its model file.")]
+Folder = Annotated[Path, about("The folder to write.")]
+Json = Annotated[bool, about("Print JSON, for scripts.")]
+Recipe = Annotated[
+    str, about("cifar-lt, imagenet-lt, inaturalist or a TOML file.", show_default=False)
+]
+Resume = Annotated[bool, about("Continue the work in --out, or start if there is none.")]
+Overwrite = Annotated[bool, about("Replace what --out holds.")]
+Prior = Annotated[str, about("The class mix to expect: balanced, train, estimate or a table.")]
+Only = Annotated[
+    tuple[str, ...],
+    about("Predict only these classes.", consume_multiple=True, show_default=False),
+]
+Abstain = Annotated[bool, about("Give no answer when doubtful or far from every class.")]
+Device = Annotated[str, about("auto, cpu, cuda or mps.")]
+Exactness = Annotated[Precision, about("The backbone's; auto is bf16 on hardware that has it.")]

@@ -1,0 +1,26 @@
+"""tailwise train"""
+
+import tailwise
+from tailwise.cli._app import Data, Folder, Overwrite, Recipe, Resume, TrainFlags, app, given
+from tailwise.data import run_folder
+from tailwise.report import terminal
+
+
+@app.command(sort_key=2)
+def train(
+    data: Data,
+    /,
+    *,
+    out: Folder,
+    recipe: Recipe = "",
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    flags: TrainFlags = None,
+) -> None:
+    """Train a classifier, score it and write a report."""
+    chosen = given(flags)
+    if metrics := tailwise.train(
+        data, out, recipe=recipe, resume=resume, overwrite=overwrite, **chosen
+    ):
+        terminal.show_scores(metrics)
+        terminal.say(f"Model: {out / run_folder.MODEL}", f"Report: {out / run_folder.REPORT}")
