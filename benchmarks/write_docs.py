@@ -1,11 +1,11 @@
-"""Fill the tables of docs/benchmarks.md from benchmarks/results."""
+"""Fill the tables of the docs from benchmarks/results."""
 
 import json
 import re
 from pathlib import Path
 
 RESULTS = Path(__file__).with_name("results")
-PAGE = RESULTS.parents[1] / "docs" / "benchmarks.md"
+PAGES = sorted(RESULTS.parents[1].glob("docs/**/*.md"))
 
 
 def filled(page):
@@ -20,4 +20,5 @@ def filled(page):
 
 
 if __name__ == "__main__":
-    PAGE.write_text(filled(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    for path in PAGES:
+        path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")

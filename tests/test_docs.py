@@ -100,7 +100,7 @@ def test_every_option_and_public_name_is_documented():
 
 def test_the_benchmark_tables_are_the_saved_results():
     script = runpy.run_path(str(ROOT / "benchmarks/write_docs.py"))
-    page = text("docs/benchmarks.md")
+    page = "".join(map(text, PAGES))
     assert script["filled"](page) == page
     shown = re.findall(r"<!-- table: (\S+) -->", page)
     assert sorted(shown) == sorted(path.stem for path in script["RESULTS"].glob("*.json"))
