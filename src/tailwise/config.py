@@ -57,6 +57,11 @@ class DataOptions:
     path_column: str = _option("", "A table's column of image paths, if it is not found.")
     label_column: str = _option("", "A table's column of labels, if it is not found.")
     group_column: str = _option("", "A table's column of sites, bursts or patients.")
+    group_pattern: str = _option(
+        "", "A regular expression that finds each image's group in its path."
+    )
+    split_column: str = _option("", "A table's column of splits, if it is not found.")
+    class_level: int = _option(1, "How many folders down the class names are.", 1, 32)
     root: str = _option("", "The folder that a table's paths start from; by default its own.")
     encoding: str = _option("utf-8", "A table's text encoding, such as cp1252 or utf-16.")
     imbalance_factor: float = _option(1.0, "Draw a CIFAR archive's long-tailed subset.", 1)

@@ -17,7 +17,10 @@ SPLIT_NAMES = {
     "testing": "test",
 }
 _NO_BREAK_SPACES = str.maketrans("\u00a0\u2007\u202f", "   ")
-_COLUMNS = ("path", "label", "group", "split", "status", "reason", "fold", "digest")
+_COLUMNS = (
+    *("path", "label", "group", "split", "status", "reason", "fold", "digest"),
+    *("burst", "origin"),
+)
 
 
 @dataclass(slots=True)
@@ -30,6 +33,9 @@ class Entry:
     fold: int | None = None  # the cross-validation fold that scores it
     digest: str = ""  # of the file's bytes
     pixel_digest: str = ""
+    key: str = ""  # of its stored features
+    burst: str = ""  # shared with the frames and near-copies that were found to belong with it
+    origin: str = ""  # what a labels file did to it: "relabelled" or "added"
 
     @property
     def status(self) -> str:

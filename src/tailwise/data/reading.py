@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from tailwise.config import DataOptions
@@ -21,9 +21,21 @@ from tailwise.files import PathLike
 UNKNOWN_CLASS = "its class has no training image"
 
 
-def read_training_data(data: PathLike, options: DataOptions) -> Manifest:
-    """All of DATA, less the held-out images that could not be scored fairly."""
-    manifest = _checked(_listed(data, options), data)
+def read_training_data(
+    data: PathLike,
+    options: DataOptions,
+    amend: Callable[[Manifest], None] | None = None,
+    *,
+    decoded_later: bool = False,
+) -> Manifest:
+    """All of DATA, less the held-out images that could not be scored fairly.
+
+    `amend` may change the scanned manifest before its classes are counted. With `decoded_later`,
+    the caller finds the damage that only decoding a large JPEG shows.
+    """
+    manifest = _checked(_listed(data, options), data, decoded_later)
+    if amend:
+        amend(manifest)
     classes = manifest.class_counts()
     if len(classes) < 2:
         found = f"only the class {some_of(list(classes))}" if classes else "no training images"
@@ -85,8 +97,8 @@ def _listed(data: PathLike, options: DataOptions) -> Manifest:
     return (read_lists if is_list_file(path, options) else read_table)(path, options)
 
 
-def _checked(manifest: Manifest, data: PathLike) -> Manifest:
-    scan(manifest.entries, Path(os.path.abspath(data)))
+def _checked(manifest: Manifest, data: PathLike, decoded_later: bool = False) -> Manifest:
+    scan(manifest.entries, decoded_later=decoded_later)
     skipped = [entry for entry in manifest.entries if entry.reason]
     from_table = not os.path.isdir(data)
     if skipped and len(skipped) > len(manifest.entries) - (len(skipped) if from_table else 1):

@@ -29,12 +29,12 @@ class _Probe(NamedTuple):
     reason: str = ""
 
 
-def scan(entries: list[Entry], data: Path) -> None:
+def scan(entries: list[Entry], *, decoded_later: bool = False) -> None:
     """Give each entry its digests, or the reason why it cannot be used.
 
     Results are remembered per DATA and reused while a file's size and times stay the same.
     """
-    name = hashlib.sha256(os.fsencode(data)).hexdigest()[:24]
+    name = hashlib.sha256(os.fsencode(entries[0].path if entries else "")).hexdigest()[:24]
     memo = cache_folder() / "scans" / f"{name}-{DECODER_VERSION}.json"
     wanted = [entry for entry in entries if not entry.reason]
     probes = _remembered(memo, {entry.path for entry in wanted})

@@ -1,10 +1,12 @@
 """Folds and hold-outs that keep rare classes on both sides, and groups and copies on one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from tailwise.data.manifest import Entry
 
@@ -79,18 +81,28 @@ def unscorable_classes(entries: list[Entry]) -> dict[str, str]:
     }
 
 
+def unit_numbers(entries: Sequence[Entry]) -> NDArray[np.int64]:
+    """Equal numbers for images that are no independent evidence: a group, a burst, or copies.
+
+    An image that belongs to two such sets ties them into one. Units count up as they first appear.
+    """
+    first: dict[tuple[str, str], int] = {}
+    pairs = [
+        (row, first.setdefault((kind, name), row))
+        for row, entry in enumerate(entries)
+        for kind in ("pixel_digest", "group", "burst")
+        if (name := getattr(entry, kind))
+    ]
+    ends = np.array(pairs, np.int64).reshape(-1, 2).T
+    ties = coo_array((np.ones(len(pairs), bool), tuple(ends)), (len(entries),) * 2)
+    return np.asarray(connected_components(ties, directed=False)[1], np.int64)
+
+
 def _units(entries: list[Entry], seed: int) -> list[Unit]:
-    """The sets of images that must stay together, shuffled. A copy ties two groups into one."""
-    ties = DisjointSet()
-    for entry in entries:
-        if entry.group:
-            ties.add(entry.pixel_digest)
-            ties.add((entry.group,))
-            ties.merge(entry.pixel_digest, (entry.group,))
-    members: dict[object, Unit] = defaultdict(list)
-    for entry in entries:
-        digest = entry.pixel_digest
-        members[ties[digest] if digest in ties else digest].append(entry)  # noqa: SIM401
+    """The sets of images that must stay together, shuffled."""
+    members: dict[int, Unit] = defaultdict(list)
+    for number, entry in zip(unit_numbers(entries).tolist(), entries, strict=True):
+        members[number].append(entry)
     units = list(members.values())
     return [units[i] for i in np.random.default_rng(seed).permutation(len(units))]
 
