@@ -4,7 +4,8 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from tailwise.metrics._comparison import summarise
-from tailwise.metrics._scores import mean_recall_interval, score, wilson_interval
+from tailwise.metrics._scores import score, share_interval, wilson_interval
+from tailwise.metrics._units import Cells
 
 
 def test_against_scikit_learn():
@@ -40,20 +41,23 @@ def test_wilson_against_scipy(hits, trials):
 @pytest.mark.parametrize("typical", [0.5, 0.9])
 def test_the_interval_on_balanced_accuracy_covers(support, typical):
     random, support, covered = np.random.default_rng(0), np.array(support), 0
+    labels = np.repeat(range(len(support)), support)
+    trials = Cells(labels, None, len(support)).trials(support > 0, 1.0)
+    assert trials == pytest.approx(len(support) ** 2 / (1 / support).sum())
     for _ in range(1000):
         recall = random.beta(4 * typical, 4 * (1 - typical), len(support))
-        low, high = mean_recall_interval(random.binomial(support, recall), support)
+        low, high = share_interval((random.binomial(support, recall) / support).mean(), trials)
         covered += low <= recall.mean() <= high
     assert covered > 920
 
 
 def test_a_comparison_tells_a_real_gap_from_noise():
     def trials(method, *hits):
-        figures = dict.fromkeys(["many", "medium", "few", "calibrated_accuracy", "ece", "seconds"])
+        figures = dict.fromkeys(["many", "medium", "few", "ece", "seconds"])
         return [
             figures
             | {"method": method, "evaluated_on": "test", "balanced_accuracy": n / 100}
-            | {"right": ["1" * n + "0" * (100 - n)] * 2}
+            | {"calibrated_accuracy": n / 100, "right": ["1" * n + "0" * (100 - n)] * 2}
             for n in hits
         ]
 

@@ -1,10 +1,8 @@
 import os
-import shutil
-from contextlib import contextmanager
 
 import pytest
+from browser import opened
 from helpers import AWKWARD_NAMES, QUICK, read_rows, write_folder
-from playwright.sync_api import sync_playwright
 
 import tailwise
 from tailwise.report.findings import suspects
@@ -21,25 +19,6 @@ def pages(tmp_path_factory):
     tailwise.inspect(data, root / "inspect")
     tailwise.compare(data, root / "compare", methods=["proco", "hinge"], seeds=1, **QUICK)
     return root
-
-
-@contextmanager
-def opened(path, width=1200):
-    """The page in headless Chromium, which must log no error and ask for nothing else."""
-    browser_path = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    if not browser_path and not os.environ.get("CI"):
-        pytest.skip("Chromium is not on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=browser_path)
-        page, events = browser.new_page(viewport={"width": width, "height": 800}), []
-        for kind in ("console", "pageerror", "dialog"):
-            page.on(kind, lambda event: events.append(event))
-        page.on("request", lambda request: events.append(request.url))
-        page.goto(path.as_uri())
-        yield page
-        assert events == [path.as_uri()]
 
 
 def names(page):

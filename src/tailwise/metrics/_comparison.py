@@ -6,19 +6,38 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from tailwise.metrics._scores import Z_95
+from tailwise.metrics._scores import Labels
+from tailwise.metrics._units import Cells
 
 _FIGURES = ("balanced_accuracy", "many", "medium", "few", "calibrated_accuracy", "ece", "seconds")
 
 Trial = dict[str, Any]
 
 
+def outcomes(labels: Labels, as_trained: Labels, calibrated: Labels, units: Labels) -> Trial:
+    """What a trial's result holds for the paired tests: an item per image, class by class."""
+    order = np.argsort(labels, kind="stable")
+    by_class = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+
+    def digits(predicted: Labels) -> list[str]:
+        right = (predicted == labels).astype(int)
+        return ["".join(map(str, right[rows])) for rows in by_class]
+
+    return {
+        "right": digits(as_trained),
+        "calibrated_right": digits(calibrated),
+        "units": " ".join(map(str, units[order])),
+    }
+
+
 def summarise(trials: list[Trial]) -> list[dict[str, Any]]:
-    """One row per method, best first. All methods must have the same seeds, in the same order."""
+    """One row per method, best first by raw score. All must have the same seeds, in one order."""
     by_method = defaultdict(list)
     for trial in trials:
         by_method[trial["method"]].append(trial)
     ranked = sorted(by_method.values(), key=lambda own: -sum(t["balanced_accuracy"] for t in own))
+    deployed = max(ranked, key=lambda own: sum(t["calibrated_accuracy"] for t in own))
+    cells = _cells(trials)
     rows = []
     for own in ranked:
         row = {
@@ -30,25 +49,34 @@ def summarise(trials: list[Trial]) -> list[dict[str, Any]]:
             values = [trial[name] for trial in own if trial[name] is not None]
             row[name] = float(np.mean(values)) if values else None
             row[f"{name}_std"] = float(np.std(values, ddof=1)) if len(values) > 1 else None
-        gap, noise = _gap_and_noise(ranked[0], own)
-        verdict = "best" if own is ranked[0] else "worse" if gap > noise else "within noise"
-        rows.append(row | {"gap": gap, "noise": noise, "verdict": verdict})
+        row |= _against(ranked[0], own, "right", cells)
+        calibrated = _against(deployed, own, "calibrated_right", cells)
+        rows.append(row | {f"calibrated_{name}": value for name, value in calibrated.items()})
     return rows
 
 
-def _gap_and_noise(best: list[Trial], other: list[Trial]) -> tuple[float, float]:
-    """The gap in balanced accuracy, and the 95% margin that seeds and test images leave on it."""
-    seeds = len(best)
-    # Per class, a seeds x images array of -1, 0 and 1.
-    differences = [a - b for a, b in zip(_right(best), _right(other), strict=True)]
-    per_seed = np.mean([difference.mean(1) for difference in differences], axis=0)
-    per_image = [difference.mean(0) for difference in differences]
-    variance = sum(d.var(ddof=1) / len(d) if len(d) > 1 else d[0] ** 2 for d in per_image)
-    from_images = Z_95 * np.sqrt(variance) / len(per_image)
+def _cells(trials: list[Trial]) -> Cells:
+    """All trials score the same images. Those of the first release do not record their units."""
+    sizes = [len(digits) for digits in trials[0]["right"]]
+    units = next((np.array(t["units"].split(), np.int64) for t in trials if "units" in t), None)
+    return Cells(np.repeat(np.arange(len(sizes)), sizes), units, len(sizes))
+
+
+def _against(best: list[Trial], other: list[Trial], key: str, cells: Cells) -> dict[str, Any]:
+    """The gap in balanced accuracy, and the 95% margin that seeds and scored images leave on it."""
+    if other is best:
+        return {"gap": 0.0, "noise": 0.0, "verdict": "best"}
+    if not all(key in trial for trial in best + other):
+        return dict.fromkeys(("gap", "noise", "verdict"))
+    seeds, everything = len(best), cells.support > 0
+    differences = _right(best, key) - _right(other, key)
+    per_seed = np.array([cells.class_means(difference).mean() for difference in differences])
+    from_images = cells.quantile(everything) * cells.error(differences.mean(0), everything)
     from_seeds = stdtrit(seeds - 1, 0.975) * per_seed.std(ddof=1) / seeds**0.5 if seeds > 1 else 0
-    return float(per_seed.mean()), float(np.hypot(from_images, from_seeds))
+    gap, noise = float(per_seed.mean()), float(np.hypot(from_images, from_seeds))
+    return {"gap": gap, "noise": noise, "verdict": "worse" if gap > noise else "within noise"}
 
 
-def _right(trials: list[Trial]) -> list[Any]:
-    by_class = zip(*(trial["right"] for trial in trials), strict=True)
-    return [np.array([list(map(int, digits)) for digits in seeds]) for seeds in by_class]
+def _right(trials: list[Trial], key: str) -> Any:
+    """Seeds x images, of 0 and 1."""
+    return np.array([list(map(int, "".join(trial[key]))) for trial in trials])

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailwise.metrics._imbalance import SHOT_GROUPS, shot_groups
+from tailwise.metrics._units import Cells
 
 Labels = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
@@ -23,9 +24,16 @@ def score(
     classes: Sequence[str],
     train_counts: Sequence[int],
     shots: tuple[int, int],
+    units: Labels | None = None,
 ) -> dict[str, Any]:
-    """The scores of metrics.json. A prediction of NO_ANSWER is a miss."""
+    """The scores of metrics.json. A prediction of NO_ANSWER is a miss.
+
+    `units` is equal for images that are not independent, such as the frames of a burst.
+    """
     correct = predicted == labels
+    cells = Cells(labels, units, len(classes))
+    likeness = cells.likeness(correct)
+    trials = cells.class_trials(likeness)
     support = np.bincount(labels, minlength=len(classes))
     hits = np.bincount(labels[correct], minlength=len(classes))
     called = np.bincount(predicted[predicted != NO_ANSWER], minlength=len(classes))
@@ -49,15 +57,19 @@ def score(
         if bins
         else None,
         "intervals": {
-            name: mean_recall_interval(hits[m], support[m]) for name, m in members.items()
+            name: None
+            if mean is None
+            else share_interval(mean, cells.trials(members[name], likeness))
+            for name, mean in means.items()
         },
         "per_class": {
             name: {
                 "train": int(train_counts[i]),
                 "support": int(support[i]),
+                "groups": int(cells.groups[i]),
                 "recall": float(hits[i] / support[i]) if support[i] else None,
                 "precision": float(hits[i] / called[i]) if called[i] else None,
-                "interval": wilson_interval(hits[i], support[i]) if support[i] else None,
+                "interval": share_interval(hits[i] / support[i], trials[i]) if support[i] else None,
             }
             for i, name in enumerate(classes)
         },
@@ -98,15 +110,12 @@ def wilson_interval(hits: float, trials: float) -> list[float]:
     return [low, 1.0 if hits >= trials else float(centre + spread)]
 
 
-def mean_recall_interval(hits: Labels, support: Labels) -> list[float] | None:
-    """A Wilson interval for the mean of several recalls, at the effective size K^2 / sum(1 / n).
+def share_interval(share: float, trials: float) -> list[float]:
+    """A Wilson interval for a recall, or a mean of recalls, that is worth `trials` images.
 
     A bootstrap would give a class with two hits in two images no variance at all.
     """
-    if not len(support):
-        return None
-    trials = len(support) ** 2 / float((1 / support).sum())
-    return wilson_interval(float((hits / support).mean()) * trials, trials)
+    return wilson_interval(float(share * trials), float(trials))
 
 
 def reliability(
