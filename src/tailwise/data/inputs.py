@@ -1,6 +1,7 @@
 """Unlabelled input for prediction: files, folders or one table, never held in memory at once."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,9 @@ class Inputs:
             self._table = table = ImageTable(paths[0], options)
             if options.label_column or len(table.candidates("label")) == 1:
                 self._label = table.column("label")
+        self._pattern = options.group_pattern
+        self._group = self._table.column("group", required=False) if self._table else ""
+        self.has_groups = bool(self._pattern or self._group)
         self._ignored = 0
         # Counting reads a table to its end, so a broken one is refused before any work.
         self._length = sum(1 for _ in self._table or self._files())
@@ -50,6 +54,13 @@ class Inputs:
             if self._label:
                 fields["label"] = clean_text(row[self._label])
             yield self._table.image_path(row), fields | {n: row[old] for n, old in carried.items()}
+
+    def group_of(self, location: str, fields: dict[str, Any]) -> str:
+        """The group of one of `jobs`; empty if it has none."""
+        if self._pattern:
+            match = re.search(self._pattern, location)
+            return "/".join(match.groups("") or [match[0]]) if match else ""
+        return clean_text(fields.get(self._group, ""))
 
     def _carried(self, taken: Collection[str]) -> dict[str, str]:
         """A table's columns, from their names in the output to their own."""

@@ -12,6 +12,7 @@ from tailwise.data.folders import read_folder
 from tailwise.data.image_table import read_table
 from tailwise.data.lists import is_list_file, read_lists
 from tailwise.data.manifest import Manifest
+from tailwise.data.origin import Data
 from tailwise.data.run_folder import MANIFEST
 from tailwise.data.scan import scan
 from tailwise.data.tables import TABLE_SUFFIXES
@@ -64,11 +65,14 @@ def read_test_data(data: PathLike, options: DataOptions, classes: Collection[str
     return manifest
 
 
-def check_outside(out: Path, data: PathLike) -> None:
+def check_outside(out: Path, data: Data) -> None:
     """Refuse an output folder that is none, or that would change the input."""
-    source, target = Path(data).resolve(), out.resolve()
+    target = out.resolve()
     if target.exists() and not target.is_dir():
         raise TailwiseError(f"--out {out} is a file. Give a folder.")
+    if not isinstance(data, str | os.PathLike):
+        return
+    source = Path(data).resolve()
     if target.is_relative_to(source) or source == target / MANIFEST:
         raise TailwiseError(
             f"--out {out} would write into the input, {data}. Choose another place."
