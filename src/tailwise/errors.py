@@ -1,7 +1,7 @@
 """The failures that a user can mend, as opposed to bugs."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
@@ -19,20 +19,25 @@ def first_line(error: BaseException) -> str:
 
 
 @contextmanager
-def explain_exhaustion(afterwards: str = "") -> Iterator[None]:
+def explain_exhaustion(afterwards: str | Callable[[], str] = "") -> Iterator[None]:
     """Turn a full disk or a failed allocation into a message with its remedy."""
+
+    def explained(message: str) -> TailwiseError:
+        advice = afterwards() if callable(afterwards) else afterwards
+        return TailwiseError(f"{message} {advice}".strip())
+
     try:
         yield
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        raise TailwiseError(f"The disk is full. Free some space. {afterwards}".strip()) from error
+        raise explained("The disk is full. Free some space.") from error
     except (MemoryError, RuntimeError) as error:
         # torch reports a failed allocation on a CPU as a plain RuntimeError.
         phrases = ("out of memory", "allocate memory", "not enough memory", "bad_alloc")
         if isinstance(error, RuntimeError) and not any(p in str(error) for p in phrases):
             raise
-        raise TailwiseError(
+        raise explained(
             "Out of memory. Free some, choose another --device, or train with a smaller "
-            f"--batch-size or --image-size. {afterwards}".strip()
+            "--batch-size or --image-size."
         ) from error

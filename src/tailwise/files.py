@@ -2,8 +2,13 @@
 
 import json
 import os
+import platform
+import re
+import threading
+import time
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +16,20 @@ import platformdirs
 
 PathLike = str | os.PathLike[str]
 
+_MACHINE = f"{zlib.crc32(platform.node().encode()):08x}"
+_SCRATCH = re.compile(r"\..+\.(?P<machine>[0-9a-f]{8})-(?P<process>\d{1,9})-\d+\.partial")
+_ABANDONED_SECONDS = 24 * 3600
+_MANY_FILES = 500
+_crowded: set[Path] = set()  # swept once, since listing them at every write would be slow
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes `path`'s place if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    _sweep(path.parent)
+    writer = f"{_MACHINE}-{os.getpid()}-{threading.get_native_id()}"
+    scratch = path.with_name(f".{path.name[:50]}.{writer}.partial")
     try:
         yield scratch
         with scratch.open("rb+") as written:
@@ -24,6 +37,33 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _sweep(folder: Path) -> None:
+    """Remove the scratch files of writers that were killed."""
+    if folder in _crowded:
+        return
+    names = []
+    with suppress(OSError):  # a folder may be writable without being readable
+        names = os.listdir(folder)
+    if len(names) > _MANY_FILES:
+        _crowded.add(folder)
+    for found in filter(None, map(_SCRATCH.fullmatch, names)):
+        with suppress(OSError):
+            scratch = folder / found[0]
+            ended = found["machine"] == _MACHINE and _has_ended(int(found["process"]))
+            if ended or time.time() - scratch.stat().st_ctime > _ABANDONED_SECONDS:
+                scratch.unlink()
+
+
+def _has_ended(process: int) -> bool:
+    if os.name != "posix":  # on Windows, the same question would end the process
+        return False
+    try:
+        os.kill(process, 0)
+    except ProcessLookupError:
+        return True
+    return False
 
 
 def write_text(path: Path, text: str) -> None:

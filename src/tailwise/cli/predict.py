@@ -10,6 +10,7 @@ from tailwise.cli._app import (
     Exactness,
     InputFlags,
     Only,
+    Overwrite,
     Prior,
     Run,
     about,
@@ -32,10 +33,11 @@ def predict(
     abstain: Abstain = False,
     device: Device = "auto",
     precision: Exactness = "float32",
+    overwrite: Overwrite = False,
     flags: InputFlags = None,
 ) -> None:
     """Classify images, writing one row for each."""
-    chosen = given(flags) | {"device": device, "precision": precision}
+    chosen = given(flags) | {"device": device, "precision": precision, "overwrite": overwrite}
     summary = tailwise.predict(run, input, out, prior=prior, only=only, abstain=abstain, **chosen)
     _show(summary, out)
 

@@ -1,17 +1,18 @@
-"""The files of a run, and the rules that keep one from being lost."""
+"""The files of a run, and which of them a reader should trust. `run_writing` changes them."""
 
-import shutil
 import tomllib
 from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
 
 from tailwise.config import CONFIG_HEADER, RUNTIME_OPTIONS, Options, flag, to_toml
 from tailwise.data.manifest import Manifest
 from tailwise.errors import TailwiseError
-from tailwise.files import write_text
+from tailwise.files import PathLike
 
 CONFIG = "config.toml"
 MANIFEST = "manifest.csv"
-MODEL = "model.safetensors"  # written last: a run is finished when this exists
+MODEL = "model.safetensors"  # written last: a run is finished when this is whole
 METRICS = "metrics.json"
 PREDICTIONS = "predictions.csv"
 HELD_OUT = "held_out.csv"
@@ -19,10 +20,15 @@ DETAILS = "details.json"
 HISTORY = "history.jsonl"
 REPORT = "report.html"
 CHECKPOINT = "checkpoint.pt"
+FOLDS = "folds"  # the checkpoints of cross-validation
 TENSORBOARD = "tensorboard"
+EVENTS_SUFFIX = ".tailwise"  # tells our TensorBoard files from a user's
+
+NEXT = ".next-run"  # where a run that will replace another is made
+COMPLETE = ".complete"  # in NEXT: it is now the run, although its files may not all have moved
 
 # What `compare` and `inspect` write besides.
-TRIALS = "trials"
+TRIALS, TRIAL_RESULT = "trials", "result.json"
 COMPARISON_CSV, COMPARISON_PAGE = "comparison.csv", "comparison.html"
 RANK_CHART, LORENZ_CHART = "rank-frequency.svg", "lorenz.svg"
 
@@ -39,8 +45,63 @@ _RESULTS: tuple[str, ...] = (
 _RESULTS += (COMPARISON_CSV, COMPARISON_PAGE)
 
 
+_FOLD_FILES = (f"{FOLDS}/**/*.pt", f"{FOLDS}/**/{HISTORY}")
+
+
+def current(run: PathLike) -> Path:
+    """The folder that holds the files of `run`, which may also name its model file.
+
+    That is the run's own folder, unless a replacement was cut short while moving in.
+    """
+    folder = Path(run) if Path(run).is_dir() else Path(run).parent
+    return folder / NEXT if (folder / NEXT / COMPLETE).exists() else folder
+
+
 def is_finished(folder: Path) -> bool:
-    return (folder / MODEL).exists()
+    try:
+        with safe_open(folder / MODEL, "numpy"):  # checks the file's length against its header
+            return True
+    except (OSError, SafetensorError):
+        return False
+
+
+def is_run(folder: Path) -> bool:
+    config = folder / CONFIG
+    return config.is_file() and config.read_bytes().startswith(CONFIG_HEADER.strip().encode())
+
+
+def has_work(folder: Path) -> bool:
+    if any((folder / name).exists() for name in (MODEL, CHECKPOINT)):
+        return True
+    return is_run(folder) and bool(checkpoints(folder) or _trial_files(folder))
+
+
+def checkpoints(folder: Path) -> list[Path]:
+    """What only unfinished training needs."""
+    return [path for pattern in (CHECKPOINT, *_FOLD_FILES) for path in folder.glob(pattern)]
+
+
+def own_files(folder: Path) -> list[Path]:
+    """The files that a run has written here, or would replace. Anything else is the user's."""
+    files = [folder / name for name in (*_RESULTS, MANIFEST, CONFIG)]
+    if is_run(folder):
+        files = [*checkpoints(folder), *_trial_files(folder), *_events(folder), *files]
+    return [path for path in dict.fromkeys(files) if path.is_file()]
+
+
+def _trial_files(folder: Path) -> list[Path]:
+    homes = [home for home in folder.glob(f"{TRIALS}/*-seed-[0-9]*") if home.is_dir()]
+    files = [home / name for home in homes for name in (TRIAL_RESULT, HISTORY)]
+    return [*filter(Path.exists, files), *(path for home in homes for path in checkpoints(home))]
+
+
+def _events(folder: Path) -> list[Path]:
+    pattern = f"{TENSORBOARD}/events.out.tfevents.*"
+    events = [*folder.glob(pattern), *folder.glob(f"{TRIALS}/*-seed-[0-9]*/{pattern}")]
+    marked = [path for path in events if path.name.endswith(EVENTS_SUFFIX)]
+    # The first release did not mark its files.
+    plotted = b"tensorboard = true" in (folder / CONFIG).read_bytes()
+    return marked or (events if plotted else [])
 
 
 def first_present(folder: Path) -> str | None:
@@ -55,10 +116,13 @@ def first_present(folder: Path) -> str | None:
 def check_free(folder: Path, resume: bool, overwrite: bool) -> None:
     """Refuse, before any work, to replace what the user has not given up."""
     if resume and overwrite:
-        raise TailwiseError("--resume continues a run and --overwrite discards it. Give only one.")
-    if overwrite or not (present := first_present(folder)):
+        raise TailwiseError(
+            "--resume continues a run and --overwrite starts again. Give only one: --resume "
+            "alone also continues an --overwrite that was interrupted."
+        )
+    if overwrite or (resume and is_run(folder / NEXT)) or not (present := first_present(folder)):
         return
-    if not _is_run(folder):
+    if not is_run(folder):
         raise TailwiseError(
             f"{folder} is not a run, but has a {present} that a run would replace. "
             "Choose another --out, or add --overwrite."
@@ -69,10 +133,6 @@ def check_free(folder: Path, resume: bool, overwrite: bool) -> None:
         )
     if has_work(folder) and not resume:
         raise TailwiseError(f"{folder} holds unfinished work. Add --resume, or --overwrite.")
-
-
-def has_work(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (MODEL, CHECKPOINT, TRIALS))
 
 
 def check_unchanged(folder: Path, options: Options, manifest: Manifest) -> None:
@@ -100,28 +160,5 @@ def check_unchanged(folder: Path, options: Options, manifest: Manifest) -> None:
         )
 
 
-def start(folder: Path, options: Options, manifest: Manifest) -> None:
-    if _is_run(folder):
-        for name in (TENSORBOARD, TRIALS):
-            shutil.rmtree(folder / name, ignore_errors=True)
-    for name in _RESULTS:
-        (folder / name).unlink(missing_ok=True)
-    write_text(folder / CONFIG, to_toml(options))
-    manifest.write(folder / MANIFEST)
-
-
-def tidy(folder: Path) -> None:
-    """Remove what only an unfinished run needs, and what a killed one left half-written."""
-    (folder / CHECKPOINT).unlink(missing_ok=True)
-    for name in (*_RESULTS, CONFIG, MANIFEST):
-        for leftover in folder.glob(f".{name}.*.partial"):
-            leftover.unlink()
-
-
-def _is_run(folder: Path) -> bool:
-    config = folder / CONFIG
-    return config.is_file() and config.read_bytes().startswith(CONFIG_HEADER.strip().encode())
-
-
 def belongs_to_run(file: Path) -> bool:
-    return file.name in (*_RESULTS, MANIFEST) and file.exists() and _is_run(file.parent)
+    return file.name in (*_RESULTS, MANIFEST) and file.exists() and is_run(file.parent)

@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from tailwise.data.run_folder import CHECKPOINT, MODEL
+from tailwise.data.run_folder import CHECKPOINT, MODEL, current
 from tailwise.errors import TailwiseError, first_line
 from tailwise.files import PathLike, replacing, to_json
 from tailwise.models.backbone import BackboneSpec
@@ -41,7 +41,7 @@ def save_model(model: Model, path: Path) -> None:
 
 
 def model_path(run: PathLike) -> Path:
-    path = Path(run) / MODEL if Path(run).is_dir() else Path(run)
+    path = current(run) / MODEL if Path(run).is_dir() else Path(run)
     if not path.is_file():
         unfinished = (Path(run) / CHECKPOINT).exists()
         remedy = "Finish its training with --resume" if unfinished else "Give a run folder"

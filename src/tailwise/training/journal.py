@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from tailwise.data.run_folder import CHECKPOINT, HISTORY, TENSORBOARD
+from tailwise.data.run_folder import CHECKPOINT, EVENTS_SUFFIX, HISTORY, TENSORBOARD
 from tailwise.errors import TailwiseError, first_line
 from tailwise.files import replacing, to_json, write_text
 
@@ -52,6 +52,7 @@ class Journal:
             self._writer = self._writer or SummaryWriter(
                 str(self._folder / TENSORBOARD),
                 purge_step=1,  # a resumed run plots every epoch again
+                filename_suffix=EVENTS_SUFFIX,
             )
             for line in history[self._plotted :]:
                 for name, value in line.items():

@@ -57,7 +57,7 @@ class Trainer:
         with (
             closing(self.journal) if self.journal else nullcontext(),
             handling_stops(self._stop.set) if self.journal else nullcontext(),
-            explain_exhaustion(_INTACT if self.journal else ""),
+            explain_exhaustion(lambda: _INTACT if self.journal and self.journal.started else ""),
             progress(title, self.plan.steps, self._step) as advance,
         ):
             while self._step < self.plan.steps:

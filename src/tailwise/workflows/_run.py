@@ -5,7 +5,7 @@ from typing import Any
 
 from tailwise import __version__, console
 from tailwise.config import Options
-from tailwise.data import run_folder
+from tailwise.data import run_folder, run_writing
 from tailwise.data.manifest import Manifest
 from tailwise.data.spreadsheet import write_csv
 from tailwise.errors import explain_exhaustion
@@ -27,21 +27,23 @@ def run(
     resume: bool,
     engine: Engine,
 ) -> dict[str, Any]:
-    continuing = engine.on_first(lambda: resume and run_folder.has_work(folder))
-    if continuing:
-        engine.on_first(lambda: run_folder.check_unchanged(folder, options, manifest))
-        if engine.on_first(lambda: run_folder.is_finished(folder)):
-            console.note(f"{folder} is already finished.")
-            return {} if engine.rank else dict(read_json(folder / run_folder.METRICS))
+    found = engine.on_first(
+        lambda: run_writing.to_continue(folder, options, manifest) if resume else None
+    )
+    if found and engine.on_first(lambda: run_folder.is_finished(found)):
+        console.note(f"{folder} is already finished.")
+        engine.on_first(lambda: run_writing.finish(folder, found))
+        return {} if engine.rank else dict(read_json(folder / run_folder.METRICS))
 
+    fitter = Fitter(manifest, options, engine)
+    work = found or engine.on_first(lambda: run_writing.start(folder, options, manifest))
     with explain_exhaustion("Then add --resume to continue."):
-        fitter = Fitter(manifest, options, engine)
-        # An earlier run is only given up once the backbone has loaded and read the images.
         fitter.extract()
-        if not continuing:
-            engine.on_first(lambda: run_folder.start(folder, options, manifest))
-        fitted = fitter.fit(options, Journal(folder, options.tensorboard))
-        return _write_results(folder, fitted, details) if fitted else {}
+        if not (fitted := fitter.fit(options, Journal(work, options.tensorboard))):
+            return {}
+        metrics = _write_results(work, fitted, details)
+        run_writing.finish(folder, work)
+        return metrics
 
 
 def _write_results(folder: Path, fitted: Fitted, details: dict[str, Any]) -> dict[str, Any]:
@@ -60,5 +62,4 @@ def _write_results(folder: Path, fitted: Fitted, details: dict[str, Any]) -> dic
     write_json(folder / run_folder.DETAILS, versions | details | about_model)
     write_run_report(folder)
     save_model(model, folder / run_folder.MODEL)
-    run_folder.tidy(folder)
     return metrics

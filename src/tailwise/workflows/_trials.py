@@ -5,7 +5,7 @@ from typing import Any
 
 from tailwise import console
 from tailwise.config import Options
-from tailwise.data import run_folder
+from tailwise.data import run_folder, run_writing
 from tailwise.data.manifest import Manifest
 from tailwise.data.spreadsheet import write_csv
 from tailwise.errors import explain_exhaustion
@@ -16,7 +16,7 @@ from tailwise.training.engine import Engine
 from tailwise.training.journal import Journal
 from tailwise.workflows._fitting import Fitted, Fitter
 
-_RESULT = "result.json"
+_RESULT = run_folder.TRIAL_RESULT
 
 
 def run_trials(
@@ -27,30 +27,32 @@ def run_trials(
     overwrite: bool,
     engine: Engine,
 ) -> list[dict[str, Any]]:
-    continuing = engine.on_first(lambda: not overwrite and run_folder.has_work(folder))
-    if continuing:
-        engine.on_first(lambda: run_folder.check_unchanged(folder, shared, manifest))
+    found = engine.on_first(
+        lambda: (
+            None if overwrite else run_writing.to_continue(folder, shared, manifest, trials=True)
+        )
+    )
     fitter = Fitter(manifest, shared, engine)
+    work = found or engine.on_first(lambda: run_writing.start(folder, shared, manifest))
     fitter.extract()
-    if not continuing:
-        engine.on_first(lambda: run_folder.start(folder, shared, manifest))
-    homes = [folder / run_folder.TRIALS / f"{name}-seed-{o.seed}" for name, o in trials]
+    homes = [work / run_folder.TRIALS / f"{name}-seed-{o.seed}" for name, o in trials]
     done = engine.on_first(lambda: [(home / _RESULT).exists() for home in homes])
 
     for number, (name, options) in enumerate(trials):
         if done[number]:
             continue
         console.note(f"Trial {number + 1} of {len(trials)}: {name}, seed {options.seed}")
-        with explain_exhaustion("Then run the same command to continue."):
+        with explain_exhaustion("Then repeat the command, without --overwrite, to continue."):
             if fitted := fitter.fit(options, Journal(homes[number], options.tensorboard)):
                 write_json(homes[number] / _RESULT, _result(name, fitted))
-                run_folder.tidy(homes[number])
+                run_writing.tidy(homes[number])
     if engine.rank:
         return []
     results = [read_json(home / _RESULT) for home in homes]
     rows = summarise(results)
-    write_csv(folder / run_folder.COMPARISON_CSV, list(rows[0]), rows)
-    write_comparison(folder, rows)
+    write_csv(work / run_folder.COMPARISON_CSV, list(rows[0]), rows)
+    write_comparison(work, rows)
+    run_writing.finish(folder, work)
     return rows
 
 

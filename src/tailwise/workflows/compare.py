@@ -8,10 +8,10 @@ from typing import Any, get_args
 
 from tailwise import console
 from tailwise.config import EACH_METHODS_RATE, ContrastiveName, LossName, SamplerName, flag, resolve
-from tailwise.data import run_folder
+from tailwise.data import run_folder, run_writing
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
-from tailwise.workflows._preparing import prepare
+from tailwise.workflows._preparing import is_first_process, prepare
 
 _PLAIN = {"loss": "cross-entropy", "contrastive": "none", "sampler": "natural"}
 METHODS = (
@@ -53,10 +53,8 @@ def compare(
     if shared.lr != resolve(options | METHODS["logit-adjusted"], recipe).lr:
         shared = replace(shared, lr=EACH_METHODS_RATE)
     rates = _method_rates([methods] if isinstance(methods, str) else methods, options, recipe)
-    if run_folder.is_finished(folder) and not overwrite:
-        raise TailwiseError(f"{folder} holds a finished run. Choose another --out.")
-    run_folder.check_free(folder, resume or not overwrite, overwrite)
-    with explain_exhaustion():
+    with explain_exhaustion(), run_writing.locked(folder, is_first_process()):
+        run_folder.check_free(folder, resume or not overwrite, overwrite)
         shared, manifest, _ = prepare(data, folder, shared)
         if not any(entry.split != "train" or entry.fold is not None for entry in manifest.used()):
             raise TailwiseError(f"{data} leaves nothing to score. Add images, or a test split.")

@@ -1,7 +1,6 @@
 """tailwise evaluate"""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from tailwise import console
@@ -73,7 +72,7 @@ def _list_skipped(manifest: Manifest) -> None:
 
 def _trained_on(run: PathLike, entries: list[Entry]) -> int:
     """How many of the files the run's manifest, if it is at hand, shows in training."""
-    manifest = (Path(run) if Path(run).is_dir() else Path(run).parent) / run_folder.MANIFEST
+    manifest = run_folder.current(run) / run_folder.MANIFEST
     rows = read_csv(manifest) if manifest.is_file() else ()
     digests = {row.get("digest") for row in rows if row.get("split") == "train"}
     return sum(entry.digest in digests for entry in entries)

@@ -8,8 +8,8 @@ from typing import Any
 
 from tailwise import console
 from tailwise.config import data_options
-from tailwise.data import run_folder
 from tailwise.data.inputs import Inputs
+from tailwise.data.outputs import check_output, has_columns
 from tailwise.data.spreadsheet import write_csv
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike, replacing, to_json
@@ -26,6 +26,7 @@ def predict(
     abstain: bool = False,
     device: str = "auto",
     precision: str = "float32",
+    overwrite: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """Write one row per image, for files, folders or one table, to a .csv or .jsonl file.
@@ -36,7 +37,7 @@ def predict(
     """
     given = [Path(p) for p in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     read = given if isinstance(prior, Mapping) else [*given, Path(prior)]
-    _check_out(Path(out), read)
+    _check_out(Path(out), read, overwrite)
     reading = data_options(options)
     listing = Inputs(given, reading)
 
@@ -78,13 +79,11 @@ def predict(
     }
 
 
-def _check_out(out: Path, read: list[Path]) -> None:
+def _check_out(out: Path, read: list[Path], overwrite: bool) -> None:
     if out.suffix.lower() not in (".csv", ".jsonl") or out.is_dir():
         raise TailwiseError(f"--out must name a .csv or .jsonl file, not {out}.")
-    if any(out.resolve() == path.resolve() for path in read):
-        raise TailwiseError(f"--out {out} would replace an input. Choose another name.")
-    if run_folder.belongs_to_run(out):
-        raise TailwiseError(f"--out {out} is part of a run. Choose another name.")
+    is_ours = has_columns("path", "predicted", "confidence", "status", "reason")
+    check_output(out, is_ours, overwrite, inputs=read)
 
 
 def _write(out: Path, columns: list[str], records: Iterator[dict[str, Any]]) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from tailwise.config import resolve
-from tailwise.data import run_folder
+from tailwise.data import run_folder, run_writing
 from tailwise.errors import explain_exhaustion
 from tailwise.files import PathLike
-from tailwise.workflows._preparing import prepare
+from tailwise.workflows._preparing import is_first_process, prepare
 
 
 def train(
@@ -27,8 +27,8 @@ def train(
     or SLURM, processes other than the first return an empty dict.
     """
     folder, chosen = Path(out), resolve(options, recipe)
-    run_folder.check_free(folder, resume, overwrite)
-    with explain_exhaustion():
+    with explain_exhaustion(), run_writing.locked(folder, is_first_process()):
+        run_folder.check_free(folder, resume, overwrite)
         chosen, manifest, diagnosis = prepare(data, folder, chosen)
 
         from tailwise.training.engine import launch
