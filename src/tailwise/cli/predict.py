@@ -37,7 +37,8 @@ def predict(
     flags: InputFlags = None,
 ) -> None:
     """Classify images, writing one row for each."""
-    chosen = given(flags) | {"device": device, "precision": precision, "overwrite": overwrite}
+    chosen = given(flags) | {"device": device, "precision": precision}
+    chosen["overwrite"] = overwrite
     summary = tailwise.predict(run, input, out, prior=prior, only=only, abstain=abstain, **chosen)
     _show(summary, out)
 
