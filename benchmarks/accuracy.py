@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import tailwise
 from tailwise.data.spreadsheet import read_csv
-from tailwise.training.on_features import cross_validate
+from tailwise.heads.trained import cross_validate
 
 SEEDS = range(3)
 

@@ -2,7 +2,7 @@
 
 from common import Features, cpu_engine, percent, save
 
-from tailwise.training.on_features import train_head
+from tailwise.heads.trained import train_head
 
 own, rows = Features("cifar100-lt"), []
 for size in (16, 64, 256):

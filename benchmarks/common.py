@@ -30,7 +30,7 @@ class Features:
         from tailwise.config import resolve
         from tailwise.data.reading import read_training_data
         from tailwise.data.split import assign_folds
-        from tailwise.inference.assessment import label_numbers
+        from tailwise.decisions.assessment import label_numbers
         from tailwise.training.engine import launch
         from tailwise.workflows._fitting import Fitter
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from common import DATA_SETS, Features, cpu_engine, percent, save
 
-from tailwise.training.on_features import cross_validate
+from tailwise.heads.trained import cross_validate
 from tailwise.workflows.compare import DEFAULT_METHODS, METHODS
 
 SETS = [Features(name) for name in DATA_SETS]

@@ -3,7 +3,7 @@
 import numpy as np
 from common import Features, percent, save
 
-from tailwise.inference.mix import em_mix, estimate_mix
+from tailwise.decisions.mix import em_mix, estimate_mix
 
 own = Features("cifar100-lt")
 labels, counts = own.y["test"].numpy(), np.bincount(own.y["train"])

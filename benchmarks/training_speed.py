@@ -16,7 +16,7 @@ from torchvision import transforms
 from tailwise import load_image
 from tailwise.config import resolve
 from tailwise.data.reading import read_training_data
-from tailwise.inference.assessment import label_numbers
+from tailwise.decisions.assessment import label_numbers
 from tailwise.models.catalog import create_backbone
 from tailwise.models.head import Head, HeadSpec
 from tailwise.models.resnet32 import ResNet32

@@ -10,9 +10,9 @@ import torch
 from common import DATA_SETS, Features, cpu_engine, save
 from sklearn.metrics import roc_auc_score
 
+from tailwise.heads.trained import train_head
 from tailwise.metrics._scores import balanced_weights
 from tailwise.models.model import Scorer
-from tailwise.training.on_features import train_head
 
 
 def separation(own, offset, training, x, y):

@@ -44,6 +44,7 @@ Augmentation = Literal[
 ]
 
 _T = TypeVar("_T")
+_Learning = TypeVar("_Learning", bound="LearningOptions")
 
 
 def _option(default: _T, text: str, least: float = 0, most: float = math.inf) -> _T:
@@ -68,18 +69,12 @@ class DataOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(DataOptions):
-    """How to train. The defaults here are those of frozen mode."""
+class LearningOptions:
+    """How to fit a classifier. A head on features needs no more. The defaults are frozen mode's."""
 
     mode: Literal["frozen", "adapter", "full"] = _option(
         "frozen", "What trains: a head on cached features, small adapters too, or everything."
     )
-    backbone: str = _option(
-        "facebook/dinov2-small", "A Hub id, a timm name, a local folder, resnet32 or pixels."
-    )
-    pretrained: bool = _option(True, "Start from the backbone's published weights.")
-    image_size: int = _option(224, "The side of the square that the model sees.", 4, 2048)
-    resize: Literal["whole", "center-crop"] = _option("whole", "What of an image goes in it.")
     head: Literal["cosine", "linear"] = _option("cosine", "The kind of classifier.")
     loss: LossName = _option("logit-adjusted", "The classifier's loss.")
     contrastive: ContrastiveName = _option("proco", "The second branch's loss.")
@@ -99,6 +94,19 @@ class Options(DataOptions):
     weight_decay: float = _option(0.01, "The optimiser's weight decay.")
     schedule: Literal["cosine", "step"] = _option("cosine", "step: x0.1 at 80% and at 90%.")
     warmup: float = _option(0.1, "The share of steps over which the rate rises.", 0, 0.9)
+    seed: int = _option(0, "The seed of everything random.", 0, 2**32 - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(LearningOptions, DataOptions):
+    """All that `train` takes."""
+
+    backbone: str = _option(
+        "facebook/dinov2-small", "A Hub id, a timm name, a local folder, resnet32 or pixels."
+    )
+    pretrained: bool = _option(True, "Start from the backbone's published weights.")
+    image_size: int = _option(224, "The side of the square that the model sees.", 4, 2048)
+    resize: Literal["whole", "center-crop"] = _option("whole", "What of an image goes in it.")
     augment: tuple[Augmentation, ...] = _option((), "The classifier's view, step by step.")
     contrastive_augment: tuple[Augmentation, ...] = _option(
         (), "Two more views for the second branch; with none, it shares the classifier's."
@@ -112,7 +120,6 @@ class Options(DataOptions):
     shots: tuple[int, int] = _option(
         (20, 100), "Few-shot is below the first; many above the second."
     )
-    seed: int = _option(0, "The seed of everything random.", 0, 2**32 - 1)
     device: str = _option("auto", "auto, cpu, cuda or mps.")
     devices: int = _option(1, "Processes on this machine, one per device.", 1)
     precision: Precision = _option("auto", "The backbone's; auto is bf16 on hardware that has it.")
@@ -170,7 +177,7 @@ def resolve(given: Mapping[str, Any], recipe: PathLike | None = None) -> Options
     return options
 
 
-def sized(options: Options, images: int) -> Options:
+def sized(options: _Learning, images: int) -> _Learning:
     """Fill in frozen mode's epochs: a head needs a number of steps, however few the images."""
     steps_per_epoch = max(1, images // options.batch_size)
     enough = max(_LEAST_EPOCHS, math.ceil(_HEAD_STEPS[options.head] / steps_per_epoch))

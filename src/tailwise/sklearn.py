@@ -13,8 +13,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tailwise.config import resolve, sized
+from tailwise.heads.trained import train_head
 from tailwise.training.engine import Engine
-from tailwise.training.on_features import train_head
 
 __all__ = ["LongTailClassifier"]
 

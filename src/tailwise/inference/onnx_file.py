@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from tailwise.data import images
+from tailwise.decisions.priors import Prior
 from tailwise.errors import TailwiseError, first_line
 from tailwise.files import replacing, to_json
-from tailwise.inference.priors import Prior
 from tailwise.models.model import Model
 
 TOLERANCE = 1e-4

@@ -13,16 +13,17 @@ from PIL import Image
 from torch import Tensor
 
 from tailwise.data.images import Pixels, Source, UnreadableImage, load_pixels, read_ahead
-from tailwise.errors import TailwiseError
-from tailwise.files import PathLike
-from tailwise.inference.decision import (
+from tailwise.decisions.decision import (
     MOST_SCORES,
     Record,
     blank_record,
     decide,
     thresholds_of,
 )
-from tailwise.inference.priors import Prior, PriorChoice, choose_prior
+from tailwise.decisions.priors import Prior
+from tailwise.errors import TailwiseError
+from tailwise.files import PathLike
+from tailwise.inference.priors import PriorChoice, read_prior
 from tailwise.models.hardware import inference_batch_size, pick_device, uses_bf16
 from tailwise.models.model import Model
 from tailwise.models.model_file import load_model
@@ -73,7 +74,7 @@ class Predictor:
         single = isinstance(paths_or_images, str | os.PathLike | Image.Image)
         sources: Any = [paths_or_images] if single else paths_or_images
         jobs = ((source, {"path": _name(source)}) for source in sources)
-        return list(Stream(self, choose_prior(self._model, prior, only), abstain).run(jobs))
+        return list(Stream(self, read_prior(self._model, prior, only), abstain).run(jobs))
 
     def templates(self) -> dict[str, Image.Image]:
         """Each class's weights as a picture, for a linear model on pixels; otherwise empty."""

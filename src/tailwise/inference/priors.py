@@ -1,75 +1,23 @@
-"""The class mix that predictions assume."""
+"""A prior as users give it: by name, as a mapping, or as the path of a table."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-import torch
-from torch import Tensor
-
-from tailwise.console import some_of
 from tailwise.data.frequencies import read_frequencies
-from tailwise.data.manifest import clean_text
-from tailwise.errors import TailwiseError
+from tailwise.decisions.priors import NAMED_PRIORS, Prior, choose_prior
 from tailwise.files import PathLike
-from tailwise.inference.mix import estimate_mix
-from tailwise.models.model import Model
+from tailwise.models.classifier import Classifier
 
 PriorChoice = PathLike | Mapping[str, float]
 
 
-@dataclass(frozen=True)
-class Prior:
-    name: str  # balanced, train, estimate, or the table's path
-    log: Tensor  # -inf for a class that is ruled out
-
-    @property
-    def pending(self) -> bool:
-        return self.name == "estimate"
-
-    def estimated_from(self, model: Model, scores: Tensor) -> "Prior":
-        logits = model.calibration.balanced_logits(scores) + self.log
-        return replace(self, log=estimate_mix(logits, model.counts).log())
-
-
-def choose_prior(
-    model: Model, choice: PriorChoice, only: Sequence[str] | None, encoding: str = "utf-8"
+def read_prior(
+    model: Classifier, choice: PriorChoice, only: Sequence[str] | None, encoding: str = "utf-8"
 ) -> Prior:
-    """`estimate` starts as balanced; pass it the input's scores to complete it."""
-    names = [only] if isinstance(only, str) else only or model.classes
-    allowed = {clean_text(str(name)) for name in names}
-    _check_known(allowed, model, "--only")
-    name = "table" if isinstance(choice, Mapping) else str(choice)
-    if name != "balanced" and model.calibration.state == "margins":
-        raise TailwiseError(
-            "This model's hinge scores are uncalibrated, so it has no probabilities to apply a "
-            "prior to. Train it with a val split or --holdout 0.1."
-        )
-    weights: Mapping[str, float]
-    if name in ("balanced", "estimate"):
-        weights = dict.fromkeys(model.classes, 1)
-    elif name == "train":
-        weights = dict(zip(model.classes, model.counts, strict=True))
-    elif isinstance(choice, Mapping):
-        weights = {clean_text(str(key)): value for key, value in choice.items()}
-    elif Path(choice).is_file():
-        weights = read_frequencies(Path(choice), encoding)
-    else:
-        raise TailwiseError(f"--prior must be balanced, train, estimate or a table, not '{name}'.")
-
-    _check_known(set(weights), model, "The prior")
-    if missing := sorted(allowed - set(weights)):
-        raise TailwiseError(f"The prior leaves out {some_of(missing)}. Give 0 to rule a class out.")
-    values = [weights[label] if label in allowed else 0 for label in model.classes]
-    if not all(0 <= value < math.inf for value in values) or not any(values):
-        raise TailwiseError("The prior's frequencies must be 0 or more, and not all 0.")
-    return Prior(name, (torch.tensor(values, dtype=torch.float64) / sum(values)).log().float())
-
-
-def _check_known(names: set[str], model: Model, where: str) -> None:
-    if unknown := sorted(names - set(model.classes)):
-        raise TailwiseError(
-            f"{where} names {some_of(unknown)}, which the model does not know. "
-            f"Its classes are {some_of(model.classes, 10)}."
-        )
+    if isinstance(choice, Mapping):
+        return choose_prior(model, choice, only)
+    if str(choice) in NAMED_PRIORS or not Path(choice).is_file():
+        return choose_prior(model, str(choice), only)
+    frequencies = read_frequencies(Path(choice), encoding)
+    return replace(choose_prior(model, frequencies, only), name=str(choice))

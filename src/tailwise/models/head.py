@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, normalize
 
-from tailwise.config import Options
+from tailwise.config import LearningOptions
 from tailwise.losses._base import LOG_ZERO
 
 _MLP_WIDTH = 256
@@ -26,7 +26,7 @@ class HeadSpec:
     mlp_width: int  # 0 for no MLP
 
     @classmethod
-    def of(cls, options: Options, features: int, classes: int) -> "HeadSpec":
+    def of(cls, options: LearningOptions, features: int, classes: int) -> "HeadSpec":
         # A backbone that trains is itself what the two branches share.
         shares = options.mode == "frozen" and options.head == "cosine"
         whitened = shares and features <= _MOST_FEATURES_TO_WHITEN

@@ -13,8 +13,9 @@ from tailwise.errors import TailwiseError, first_line
 from tailwise.files import PathLike, replacing, to_json
 from tailwise.models.backbone import BackboneSpec
 from tailwise.models.catalog import restore_backbone
+from tailwise.models.classifier import Calibration, Scorer, Thresholds
 from tailwise.models.head import Head, HeadSpec
-from tailwise.models.model import Calibration, Model, Scorer, Thresholds
+from tailwise.models.model import Model
 
 FORMAT_VERSION = 1
 
@@ -64,14 +65,15 @@ def load_model(run: PathLike) -> Model:
         scorer = Scorer(Head(HeadSpec(**description["head"])))
         scorer.load_state_dict(part("scorer."))
         backbone = restore_backbone(BackboneSpec(**description["backbone"]), part("backbone."))
+        thresholds = description["thresholds"]
         return Model(
-            backbone.eval(),
-            scorer.requires_grad_(False).eval(),
-            description["classes"],
-            description["counts"],
-            tuple(description["shots"]),
-            Calibration(**description["calibration"]),
-            Thresholds(**description["thresholds"]) if description["thresholds"] else None,
+            backbone=backbone.eval(),
+            scorer=scorer.requires_grad_(False).eval(),
+            classes=description["classes"],
+            counts=description["counts"],
+            shots=tuple(description["shots"]),
+            calibration=Calibration(**description["calibration"]),
+            thresholds=Thresholds(**thresholds) if thresholds else None,
         )
     except TailwiseError:
         raise

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from tailwise.config import Options
+from tailwise.config import LearningOptions
 from tailwise.losses import weight_penalty
 from tailwise.losses._base import Counts, log_prior
 from tailwise.losses._registry import CLASSIFIER_LOSSES, CONTRASTIVE_LOSSES, Setting
@@ -12,7 +12,7 @@ from tailwise.models.head import Head
 class Objective(nn.Module):
     """`class_counts` are those that the sampler delivers, so that nothing is corrected twice."""
 
-    def __init__(self, class_counts: Counts, options: Options) -> None:
+    def __init__(self, class_counts: Counts, options: LearningOptions) -> None:
         super().__init__()
         setting = Setting(
             class_counts, options.epochs, options.scale, options.projection[1], options.temperature

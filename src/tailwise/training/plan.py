@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise.config import Options
+from tailwise.config import LearningOptions
 from tailwise.sampling._registry import SAMPLERS
 
 
@@ -30,7 +30,7 @@ class Batch:
 class Plan:
     """An epoch is as many draws as there are images, whichever the sampler, in whole batches."""
 
-    def __init__(self, labels: Tensor, classes: int, options: Options) -> None:
+    def __init__(self, labels: Tensor, classes: int, options: LearningOptions) -> None:
         self._options = options
         self._sampler = SAMPLERS[options.sampler](
             labels.numpy(), classes=classes, seed=options.seed, num_replicas=1, rank=0

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from tailwise.augment.views import View
-from tailwise.config import Options
+from tailwise.config import LearningOptions, Options
 from tailwise.console import progress
 from tailwise.data import images
 from tailwise.sampling._registry import INTERPOLATING
@@ -30,7 +30,7 @@ class Source(Protocol):
 
 class FeatureSource:
     def __init__(
-        self, features: Tensor, labels: Tensor, options: Options, device: torch.device
+        self, features: Tensor, labels: Tensor, options: LearningOptions, device: torch.device
     ) -> None:
         self.labels, self._features = labels, features.to(device)
         interpolates = options.sampler in INTERPOLATING

@@ -9,18 +9,19 @@ from torch import Tensor
 
 from tailwise.config import Options
 from tailwise.data.manifest import Entry, Manifest
-from tailwise.inference.assessment import Assessment, Part, label_numbers, learn_from_held_out
-from tailwise.inference.calibration import uncalibrated
+from tailwise.decisions.assessment import Assessment, Part, label_numbers, learn_from_held_out
+from tailwise.decisions.calibration import uncalibrated
+from tailwise.heads.trained import cross_validate, train_head
 from tailwise.metrics._scores import group_means
 from tailwise.models.backbone import Backbone
 from tailwise.models.catalog import create_backbone
+from tailwise.models.classifier import Scorer
 from tailwise.models.head import Head
-from tailwise.models.model import Model, Scorer
+from tailwise.models.model import Model
 from tailwise.training.engine import Engine
 from tailwise.training.extraction import cached_features_of, features_of
 from tailwise.training.journal import Journal
 from tailwise.training.loop import seeded
-from tailwise.training.on_features import cross_validate, train_head
 from tailwise.training.on_images import class_sample, train_network
 
 _SPLITS = ("train", "val", "test")
@@ -120,7 +121,14 @@ class Fitter:
         seconds: float,
     ) -> Fitted:
         start = uncalibrated(learnt_log_prior, len(self._classes))
-        model = Model(backbone, scorer, self._classes, self._counts, options.shots, start, None)
+        model = Model(
+            backbone=backbone,
+            scorer=scorer,
+            classes=self._classes,
+            counts=self._counts,
+            shots=options.shots,
+            calibration=start,
+        )
         parts = {
             split: [Part(scorer, self._features[split], entries)] if entries else []
             for split, entries in reversed(self._entries.items())

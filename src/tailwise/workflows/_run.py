@@ -8,9 +8,9 @@ from tailwise.config import Options
 from tailwise.data import run_folder, run_writing
 from tailwise.data.manifest import Manifest
 from tailwise.data.spreadsheet import write_csv
+from tailwise.decisions.decision import FIELDS
 from tailwise.errors import explain_exhaustion
 from tailwise.files import read_json, write_json
-from tailwise.inference.decision import FIELDS
 from tailwise.models.model_file import FORMAT_VERSION, save_model
 from tailwise.report.pages import write_run_report
 from tailwise.report.thumbnails import data_uri

@@ -29,9 +29,9 @@ def evaluate(
     Returns the fields of metrics.json. With `only`, images of other classes are left out; with
     `abstain`, an image that gets no answer counts as missed.
     """
-    from tailwise.inference.assessment import Assessment, Part, sample_scores
-    from tailwise.inference.decision import thresholds_of
-    from tailwise.inference.priors import choose_prior
+    from tailwise.decisions.assessment import Assessment, Part, sample_scores
+    from tailwise.decisions.decision import thresholds_of
+    from tailwise.inference.priors import read_prior
     from tailwise.models.hardware import pick_device, uses_bf16
     from tailwise.models.model_file import load_model
     from tailwise.training.engine import Engine
@@ -39,10 +39,10 @@ def evaluate(
 
     reading, place = data_options(options), pick_device(device)
     engine, model = Engine.alone(place, uses_bf16(precision, place)), load_model(run)
-    chosen = choose_prior(model, prior, only, reading.encoding)
+    chosen = read_prior(model, prior, only, reading.encoding)
     if abstain:
         thresholds_of(model)
-    possible = choose_prior(model, "balanced", only).log.isfinite()
+    possible = read_prior(model, "balanced", only).log.isfinite()
     classes = dict.fromkeys(
         name for name, kept in zip(model.classes, possible, strict=True) if kept
     )

@@ -29,11 +29,11 @@ def export(
         )
 
     from tailwise.inference.onnx_file import write_onnx
-    from tailwise.inference.priors import choose_prior
+    from tailwise.inference.priors import read_prior
     from tailwise.models.model_file import load_model
 
     model = load_model(run)
-    chosen = choose_prior(model, prior, only)
+    chosen = read_prior(model, prior, only)
     if model.calibration.state == "margins":
         raise TailwiseError(
             "This model's hinge scores are uncalibrated, so it has no probabilities to export. "

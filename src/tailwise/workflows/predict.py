@@ -41,13 +41,13 @@ def predict(
     reading = data_options(options)
     listing = Inputs(given, reading)
 
-    from tailwise.inference.decision import FIELDS
+    from tailwise.decisions.decision import FIELDS
     from tailwise.inference.predictor import Stream, load
-    from tailwise.inference.priors import choose_prior
+    from tailwise.inference.priors import read_prior
 
     predictor = load(run, device=device, precision=precision)
     model = predictor._model
-    chosen = choose_prior(model, prior, only, reading.encoding)
+    chosen = read_prior(model, prior, only, reading.encoding)
     if model.calibration.state != "fitted":
         console.warn("This model is uncalibrated: nothing was held out to check its confidence.")
     stream, statuses = Stream(predictor, chosen, abstain), Counter[str]()

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from tailwise.inference.calibration import calibrate
-from tailwise.models.model import Calibration
+from tailwise.decisions.calibration import calibrate
+from tailwise.models.classifier import Calibration
 
 COUNTS = [1000, 300, 100, 30, 1, 1]
 START = Calibration("uncalibrated", 1.0, [0.0] * 6)

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from tailwise.data.manifest import Entry
-from tailwise.inference.calibration import calibrate, fit_thresholds
-from tailwise.inference.decision import MOST_SCORES, Decisions, Record, decide
-from tailwise.inference.priors import Prior, choose_prior
+from tailwise.decisions.calibration import calibrate, fit_thresholds
+from tailwise.decisions.decision import MOST_SCORES, Decisions, Record, decide
+from tailwise.decisions.priors import Prior, choose_prior
 from tailwise.metrics._imbalance import SHOT_GROUPS
 from tailwise.metrics._scores import NO_ANSWER, group_means, score
-from tailwise.models.model import Model, Scorer
+from tailwise.models.classifier import Classifier, Scorer
 
 _ROWS_AT_ONCE = 2048
 
@@ -33,7 +33,7 @@ def label_numbers(entries: Sequence[Entry], classes: Sequence[str]) -> Tensor:
     return torch.tensor([numbers[entry.label] for entry in entries], dtype=torch.long)
 
 
-def sample_scores(model: Model, parts: Sequence[Part]) -> tuple[Tensor, Tensor]:
+def sample_scores(model: Classifier, parts: Sequence[Part]) -> tuple[Tensor, Tensor]:
     """Scores and labels: all of them if they fit, else an evenly spaced sample."""
     every = 1 + sum(len(part.entries) for part in parts) * len(model.classes) // MOST_SCORES
     scores = [part.scorer(part.features[::every])[0] for part in parts]
@@ -41,7 +41,7 @@ def sample_scores(model: Model, parts: Sequence[Part]) -> tuple[Tensor, Tensor]:
     return torch.cat(scores), torch.cat(labels)
 
 
-def learn_from_held_out(model: Model, parts: Sequence[Part]) -> None:
+def learn_from_held_out(model: Classifier, parts: Sequence[Part]) -> None:
     """Give `model` its calibration and its abstention thresholds, which take two classes."""
     if len({entry.label for part in parts for entry in part.entries}) < 2:
         return
@@ -54,7 +54,9 @@ def learn_from_held_out(model: Model, parts: Sequence[Part]) -> None:
 
 
 class Assessment:
-    def __init__(self, model: Model, parts: Sequence[Part], prior: Prior | None = None) -> None:
+    def __init__(
+        self, model: Classifier, parts: Sequence[Part], prior: Prior | None = None
+    ) -> None:
         self.model, self.prior = model, prior or choose_prior(model, "balanced", None)
         self.entries = [entry for part in parts for entry in part.entries]
         self.labels = label_numbers(self.entries, model.classes).numpy()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-from tailwise.config import Options
+from tailwise.config import LearningOptions
 from tailwise.models.head import Head, HeadSpec
 from tailwise.models.two_branch import TwoBranch
 from tailwise.training.engine import Engine
@@ -18,7 +18,7 @@ def train_head(
     features: Tensor,
     labels: Tensor,
     classes: int,
-    options: Options,
+    options: LearningOptions,
     engine: Engine,
     journal: Journal | None = None,
     title: str = "Training",
@@ -43,7 +43,7 @@ def cross_validate(
     labels: Tensor,
     classes: int,
     folds: Sequence[int | None],
-    options: Options,
+    options: LearningOptions,
     engine: Engine,
 ) -> Iterator[tuple[Head, Tensor, Tensor]]:
     """Per fold: a head, the mask of rows it trained on, and the other rows of classes it knows."""

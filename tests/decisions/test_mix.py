@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
-from tailwise.inference.mix import em_mix, estimate_mix
+from tailwise.decisions.mix import em_mix, estimate_mix
 
 
 def gaussian_logits(counts, separation):

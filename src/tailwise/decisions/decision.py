@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from tailwise.decisions.priors import Prior
 from tailwise.errors import TailwiseError
-from tailwise.inference.priors import Prior
 from tailwise.metrics._scores import Floats, Labels
-from tailwise.models.model import Model, Thresholds
+from tailwise.models.classifier import Classifier, Thresholds
 
 _RANKS = ("", "_2", "_3")
 FIELDS = (
@@ -30,12 +30,12 @@ class Decisions:
     confidence: Floats
     familiarity: Floats
 
-    def refusals(self, model: Model) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    def refusals(self, model: Classifier) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which images are unlike every class, and which are doubtful."""
         limits = thresholds_of(model)
         return self.familiarity < limits.familiarity, self.confidence[:, 0] < limits.confidence
 
-    def records(self, model: Model, abstain: bool) -> Iterator[Record]:
+    def records(self, model: Classifier, abstain: bool) -> Iterator[Record]:
         """Each image's fields, with `path` left for the caller."""
         nobody = np.zeros(len(self.best), bool)
         unfamiliar, doubtful = self.refusals(model) if abstain else (nobody, nobody)
@@ -53,7 +53,7 @@ class Decisions:
 
 
 def decide(
-    model: Model, prior: Prior, scores: Tensor, familiarity: Tensor
+    model: Classifier, prior: Prior, scores: Tensor, familiarity: Tensor
 ) -> tuple[Decisions, Tensor]:
     """The decisions, and the log probability of every class."""
     log_posterior = (model.calibration.balanced_logits(scores) + prior.log).log_softmax(1)
@@ -67,7 +67,7 @@ def blank_record(status: str, reason: str | None) -> Record:
     return dict.fromkeys(FIELDS) | {"status": status, "reason": reason}
 
 
-def thresholds_of(model: Model) -> Thresholds:
+def thresholds_of(model: Classifier) -> Thresholds:
     if model.thresholds is None:
         raise TailwiseError(
             "--abstain needs thresholds from held-out images, and this model had none. "

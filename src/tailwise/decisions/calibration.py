@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 
 from tailwise.losses._base import LOG_ZERO
 from tailwise.metrics._scores import Floats, Labels, balanced_weights
-from tailwise.models.model import Calibration, Thresholds
+from tailwise.models.classifier import Calibration, Thresholds
 
 _REFUSED_SHARE = 0.05  # by each of the two tests
 _NEVER_DOUBTFUL = 0.9

@@ -1,0 +1,1 @@
+"""Scores in, answers out: calibration, priors and abstention. Touches no file. Private."""

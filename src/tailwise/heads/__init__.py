@@ -1,0 +1,1 @@
+"""From features, labels and folds to a scorer and out-of-fold scores. Arrays only. Private."""
