@@ -122,3 +122,9 @@ def test_a_change_needs_evidence():
     assert found["medium"] is None
     assert (found["few"]["classes"], found["few"]["change"]) == (2, 1)
     assert found["balanced_accuracy"]["change"] == pytest.approx((2 - 0.05) / 3)
+
+
+def test_nothing_to_score():
+    nothing = np.zeros(0, np.int64)
+    found = score(nothing, nothing, None, "ab", [3, 1], SHOTS, nothing)
+    assert found["balanced_accuracy"] is found["intervals"]["few"] is None

@@ -34,7 +34,7 @@ class Cells:
         inside = share * (1 - share) * self._size / np.maximum(self._size - 1, 1)
         across = self._by_class(share) * self._by_class(1 - share)
         across -= self._by_class(share * (1 - share))
-        across /= np.maximum(self.groups * (self.groups - 1), 1)
+        across = across / np.maximum(self.groups * (self.groups - 1), 1)
         measured = several & (self.groups > 1)[self._label]
         within, between = inside[measured].sum(), across[self._label[measured]].sum()
         seen = min(len(np.unique(self._unit[measured & some])) for some in (share > 0, share < 1))
