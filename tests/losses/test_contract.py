@@ -107,3 +107,18 @@ def test_trains_through_the_command_line(name, cli, data, tmp_path):
     status, out, _ = cli("train", data, "--out", tmp_path, role, name, *flags(QUICK))
     assert status == 0
     assert float(out.split("(balanced accuracy)")[1].split("%")[0]) > 80
+
+
+@pytest.mark.parametrize("name", CONTRASTIVE_LOSSES)
+@pytest.mark.parametrize("size", [0, 1e-7, 1e-6, 1e-5, 1])
+def test_tiny_float16_features_keep_their_loss_and_the_gradients_direction(name, size):
+    half = (size * torch.randn(6, 4)).half().requires_grad_()
+    full = half.detach().float().requires_grad_()
+    losses = [build(name)(z, Y) for z in (half, full)]
+    sum(losses).backward()
+    assert losses[0] == losses[1]
+    assert half.grad.isfinite().all()
+    if 1e-6 <= size < 1:
+        assert torch.cosine_similarity(half.grad.float(), full.grad).min() > 0.999
+    if size == 1:
+        torch.testing.assert_close(half.grad, full.grad.half())

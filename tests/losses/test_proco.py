@@ -119,3 +119,12 @@ def test_one_product_each_way_no_cube_and_no_host_synchronisation():
     with Watch() as watch:
         criterion(z, torch.empty(32, dtype=torch.long, device="meta")).backward()
     assert (watch.products, watch.largest) == (2, 50 * 64)
+
+
+def test_it_compiles_to_one_graph():
+    plain, other = (ProCoLoss([5, 3, 2], 128, form="outside") for _ in range(2))
+    compiled = torch.compile(other, fullgraph=True, backend="eager")
+    z, y = torch.randn(6, 128, requires_grad=True), torch.tensor([0, 1, 2, 0, 1, 0])
+    ours, theirs = (torch.autograd.grad(loss(z, y), z) for loss in (compiled, plain))
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(other.window_sum, plain.window_sum)

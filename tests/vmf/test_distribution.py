@@ -66,3 +66,10 @@ def test_mixture_is_bayes_rule_and_tolerates_an_absent_class():
     assert mixture.log_prob(z).exp().numpy() == pytest.approx(first + second)
     assert mixture.posterior(z)[:, 0].numpy() == pytest.approx(first / (first + second))
     assert not mixture.posterior(z)[:, 2].any()
+
+
+@pytest.mark.parametrize("kappa", [1e17, 1e30, 1e308])
+def test_a_huge_concentration_is_sampled_with_its_tiny_spread(kappa):
+    pole = torch.tensor([0, 0, 1], dtype=torch.float64)
+    z = VonMisesFisher(pole, kappa).sample((2000,))
+    assert stats.kstest(z[:, 0] * math.sqrt(kappa), "norm").pvalue > 0.001

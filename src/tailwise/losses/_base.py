@@ -49,6 +49,20 @@ def full_precision(tensor: Tensor) -> Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
+def widened_features(z: Tensor, temperature: float) -> Tensor:
+    """`z` in full precision, for a loss that normalises it and divides by `temperature`.
+
+    A row's gradient is then at most 2 / (temperature x length), which overflows float16 for a
+    very short row. Such a row's gradient is shortened to fit; the loss is unchanged.
+    """
+    wide = full_precision(z)
+    if z.dtype != torch.float16:
+        return wide
+    shortest = 4 / (temperature * torch.finfo(z.dtype).max)
+    fixed = wide.detach()
+    return fixed + (wide - fixed) * (fixed.norm(dim=1, keepdim=True) / shortest).clamp_max(1)
+
+
 def as_distribution(target: Tensor, scores: Tensor) -> Tensor:
     """Targets as one distribution per row of `scores`."""
     if target.shape == scores.shape:

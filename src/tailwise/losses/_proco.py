@@ -6,7 +6,15 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from tailwise.losses._base import Counts, Form, Loss, check_contrastive, log_prior, without_autocast
+from tailwise.losses._base import (
+    Counts,
+    Form,
+    Loss,
+    check_contrastive,
+    log_prior,
+    widened_features,
+    without_autocast,
+)
 from tailwise.vmf import estimate_kappa
 from tailwise.vmf._bessel import change_and_ratio, log_normalizer_change, resultant_per_kappa
 
@@ -92,6 +100,7 @@ class ProCoLoss(Loss):
     def _widened(self, z: Tensor) -> Tensor:
         if z.ndim != 2 or z.shape[1] != self.dim:
             raise ValueError(f"z must have shape (batch, {self.dim}), not {tuple(z.shape)}")
+        z = widened_features(z, self.temperature)
         return z.to(torch.promote_types(z.dtype, self.window_sum.dtype))
 
     def _update(self, z: Tensor, y: Tensor) -> None:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from tailwise.losses._base import Form, Loss, check_contrastive, full_precision, without_autocast
+from tailwise.losses._base import Form, Loss, check_contrastive, widened_features, without_autocast
 
 
 class SupConLoss(Loss):
@@ -24,7 +24,7 @@ class SupConLoss(Loss):
 
     def forward(self, z: Tensor, y: Tensor) -> Tensor:
         with without_autocast(z):
-            z = normalize(full_precision(z), dim=1)
+            z = normalize(widened_features(z, self.temperature), dim=1)
             excluded = torch.finfo(z.dtype).min / 4
             itself = torch.eye(len(z), dtype=torch.bool, device=z.device)
             log_q = (z @ z.T / self.temperature).masked_fill(itself, excluded).log_softmax(1)

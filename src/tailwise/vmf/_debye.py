@@ -13,6 +13,8 @@ from functools import cache
 
 from numpy.polynomial import Polynomial
 
+_Terms = tuple[float, int, tuple[float, ...], tuple[float, ...]]
+
 
 @dataclass(frozen=True)
 class Expansion:
@@ -24,9 +26,22 @@ class Expansion:
     slope_series: tuple[float, ...]  # 1/2 + t L'(t), lowest power first
 
 
-@cache
 def expansion(dim: int, double: bool) -> Expansion:
     """The cheapest expansion whose truncation error is below the float type's rounding."""
+    return Expansion(*_terms(dim, double))
+
+
+def _terms(dim: int, double: bool) -> _Terms:
+    return _cached_terms(dim, double)
+
+
+# What torch.compiler.assume_constant_result does, without its second of importing the compiler,
+# which cannot trace NumPy's polynomials and looks through a cache.
+_terms._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+@cache
+def _cached_terms(dim: int, double: bool) -> _Terms:
     if dim < 2 or dim != int(dim):
         raise ValueError(f"dim must be a whole number from 2 up, not {dim}")
     lowest_order, tolerance = (24, 1e-14) if double else (8, 2e-6)
@@ -37,7 +52,7 @@ def expansion(dim: int, double: bool) -> Expansion:
     series = sum((term / order**k for k, term in enumerate(_log_terms(terms), 1)), Polynomial([0]))
     coefficients = [float(c) for c in series.coef]
     slope = [0.5, *(power * c for power, c in enumerate(coefficients) if power)]
-    return Expansion(order, steps, tuple(coefficients[1:]), tuple(slope))
+    return order, steps, tuple(coefficients[1:]), tuple(slope)
 
 
 def _log_terms(count: int) -> list[Polynomial]:

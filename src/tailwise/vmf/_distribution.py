@@ -74,30 +74,30 @@ class VonMisesFisher(Distribution):
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape = self._extended_shape(torch.Size(sample_shape))
         kappa = self.concentration.cpu().double().expand(shape[:-1])
-        cosine = _sample_cosine(kappa.flatten(), self.dim).view(*shape[:-1], 1)
+        gap = _sample_gap(kappa.flatten(), self.dim).view(*shape[:-1], 1)
         tangent = torch.randn(shape, dtype=self.loc.dtype, device=self.loc.device)
         for _ in range(2):  # once leaves rounding along mu when the noise lies close to it
             along = (tangent * self.loc).sum(-1, keepdim=True)
             tangent = normalize(tangent - along * self.loc, dim=-1)
-        sine = (1 - cosine**2).clamp_min(0).sqrt()
+        cosine, sine = 1 - gap, (gap * (2 - gap)).clamp_min(0).sqrt()
         return normalize(cosine.to(tangent) * self.loc + sine.to(tangent) * tangent, dim=-1)
 
 
-def _sample_cosine(kappa: Tensor, dim: int) -> Tensor:
-    """Draw mu.z by rejection (Wood 1994)."""
+def _sample_gap(kappa: Tensor, dim: int) -> Tensor:
+    """Draw 1 - mu.z by rejection (Wood 1994). At a large kappa, mu.z itself would round to 1."""
     if not kappa.isfinite().all():
         raise ValueError("cannot sample at an infinite or NaN concentration")
-    b = (dim - 1) / (2 * kappa + (4 * kappa**2 + (dim - 1) ** 2).sqrt())
-    peak = (1 - b) / (1 + b)
     half = kappa.new_tensor((dim - 1) / 2)
-    cosine = torch.full_like(kappa, math.nan)
-    while len(todo := cosine.isnan().nonzero()[:, 0]):
-        beta = Beta(half, half).sample(todo.shape)
-        proposal = (1 - (1 + b[todo]) * beta) / (1 - (1 - b[todo]) * beta)
-        envelope = (1 - peak[todo] * proposal) / (1 - peak[todo] ** 2)
-        log_acceptance = kappa[todo] * (proposal - peak[todo]) + (dim - 1) * envelope.log()
-        cosine[todo] = proposal.where(torch.rand_like(beta).log() <= log_acceptance, math.nan)
-    return cosine
+    b = (half / 2) / (kappa / 2 + torch.hypot(kappa / 2, half / 2))
+    peak = 2 * b / (1 + b)
+    gap = torch.full_like(kappa, math.nan)
+    while len(todo := gap.isnan().nonzero()[:, 0]):
+        beta, top = Beta(half, half).sample(todo.shape), peak[todo]
+        proposal = 2 * b[todo] * beta / (1 - beta + b[todo] * beta)
+        envelope = (1 + proposal / top - proposal) / (2 - top)
+        log_acceptance = kappa[todo] * (top - proposal) + (dim - 1) * envelope.log()
+        gap[todo] = proposal.where(torch.rand_like(beta).log() <= log_acceptance, math.nan)
+    return gap
 
 
 def _kl_divergence(p: VonMisesFisher, q: VonMisesFisher) -> Tensor:
