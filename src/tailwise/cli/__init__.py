@@ -7,6 +7,7 @@ from importlib import import_module
 
 from cyclopts import CycloptsError
 
+from tailwise import process
 from tailwise.cli._app import app
 from tailwise.console import printable
 from tailwise.errors import TailwiseError, first_line
@@ -18,8 +19,12 @@ for _command in pkgutil.iter_modules(__path__):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        process.claim()
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # A file or a pipe gets UTF-8, whatever code page Windows would give it.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:

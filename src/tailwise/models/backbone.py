@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from tailwise.data.images import DECODER_VERSION, Pixels
-from tailwise.models.hardware import exact_convolutions
+from tailwise.models.hardware import exact_convolutions, memory_format
 
 IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
@@ -42,7 +42,7 @@ class Backbone(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         images = (pixels.float() - self.mean) / self.std
         if not torch.compiler.is_exporting():
-            images = images.contiguous(memory_format=torch.channels_last)
+            images = images.contiguous(memory_format=memory_format(images.device))
         return self._run(images).flatten(1).float()
 
     def embed(self, pixels: list[Pixels], bf16: bool) -> Tensor:

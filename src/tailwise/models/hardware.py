@@ -22,12 +22,13 @@ def pick_device(name: str) -> torch.device:
 
 def uses_bf16(precision: str, device: torch.device) -> bool:
     """`auto` chooses bf16 only where the hardware makes it faster than float32."""
-    if precision not in ("auto", "float32", "bf16"):
-        raise TailwiseError(f"--precision must be auto, float32 or bf16, not {precision!r}.")
+    if precision not in ("auto", "float32", "bf16", "int8"):
+        raise TailwiseError(f"--precision must be auto, float32, bf16 or int8, not {precision!r}.")
     if precision != "auto":
         return precision == "bf16"
     if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+        with torch.cuda.device(device):
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     if device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return False
     cpu = torch.cpu.get_capabilities()
@@ -45,6 +46,25 @@ def exact_convolutions() -> Iterator[None]:
         yield
     finally:
         cudnn.conv.fp32_precision = before
+
+
+@contextmanager
+def tuned_convolutions(device: torch.device) -> Iterator[None]:
+    """Let cuDNN time its algorithms, which pays when every batch has the same size."""
+    before = torch.backends.cudnn.benchmark
+    torch.backends.cudnn.benchmark = before or device.type == "cuda"
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
+
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Channels-last is faster, but on MPS it gives BatchNorm wrong gradients.
+
+    See https://github.com/pytorch/pytorch/issues/175189.
+    """
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
 def inference_batch_size(image_size: int, device: torch.device) -> int:

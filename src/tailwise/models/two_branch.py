@@ -6,12 +6,12 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from tailwise.config import Options
+from tailwise.config import LearningOptions
 from tailwise.models.head import Head
 
 
 class TwoBranch(nn.Module):
-    def __init__(self, encoder: nn.Module, head: Head, options: Options) -> None:
+    def __init__(self, encoder: nn.Module, head: Head, options: LearningOptions) -> None:
         super().__init__()
         self.encoder, self.head = encoder, head
         self._encoder_trains = options.mode == "full"

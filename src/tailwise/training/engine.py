@@ -4,25 +4,30 @@ import logging
 import multiprocessing
 import os
 import pickle
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable
+from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 from lightning_fabric import Fabric
+from lightning_fabric.plugins.environments.cluster_environment import ClusterEnvironment
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
 from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+from lightning_fabric.strategies.ddp import DDPStrategy
 from torch import Tensor, distributed, nn
 from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 
-from tailwise import console
+from tailwise import console, process
 from tailwise.config import Options
 from tailwise.errors import Interrupted, TailwiseError
 from tailwise.files import replacing
 from tailwise.models.hardware import pick_device, uses_bf16
+from tailwise.training.cluster import launched_processes, under_torchrun
 from tailwise.training.signals import handling_stops
 
 _T = TypeVar("_T")
@@ -78,36 +83,59 @@ class Engine:
         if self.rank == 0:
             try:
                 outcome = action()
-            except TailwiseError as error:
+            except (TailwiseError, OSError) as error:
                 outcome = error
-        result: _T | TailwiseError = self._fabric.broadcast(outcome)
-        if isinstance(result, TailwiseError):
+        result: _T | TailwiseError | OSError = self._fabric.broadcast(outcome)
+        if isinstance(result, TailwiseError | OSError):
             raise result
         return result
 
 
 def launch(options: Options, work: Callable[[Engine], _T]) -> _T:
-    """Run `work`, which must pickle, in every process, returning this or the first's result."""
-    device = pick_device(options.device)
-    bf16 = uses_bf16(options.precision, device)
-    world, nodes = _launched_processes()
-    if world > 1:
-        layout = {"devices": world // nodes, "num_nodes": nodes, "plugins": _launcher()}
-        fabric = _fabric(device, bf16, strategy="ddp", **layout)
-        fabric.launch()
-        try:
-            return _in_process(fabric, bf16, work)
-        finally:
-            distributed.destroy_process_group()
-    if options.devices == 1:
-        return work(Engine.alone(device, bf16))
+    return launch_on(options.device, options.devices, options.precision, work)
 
-    available = {"cuda": torch.cuda.device_count(), "mps": 1}.get(device.type, options.devices)
-    if options.devices > available:
-        raise TailwiseError(f"--devices {options.devices} is too many: there are {available}.")
-    plugins = [LightningEnvironment()]
-    fabric = _fabric(device, bf16, devices=options.devices, strategy="ddp_spawn", plugins=plugins)
-    return _spawn(fabric, bf16, work)
+
+def launch_on(device: str, devices: int, precision: str, work: Callable[[Engine], _T]) -> _T:
+    """Run `work`, which must pickle, in every process, returning this or the first's result."""
+    if isinstance(devices, bool) or not isinstance(devices, Integral) or devices < 1:
+        raise TailwiseError(f"--devices must be a whole number of 1 or more, not {devices!r}.")
+    first = pick_device(device)
+    bf16 = uses_bf16(precision, first)
+    world, nodes = launched_processes()
+    if world > 1:
+        return _join(first, bf16, world // nodes, nodes, work)
+    if devices == 1:
+        return work(Engine.alone(first, bf16))
+
+    if devices > (available := _available(first, devices)):
+        raise TailwiseError(f"--devices {devices} is too many: there are {available}.")
+    return _spawn(_group(first, bf16, int(devices), 1, LightningEnvironment()), bf16, work)
+
+
+def _join(
+    first: torch.device, bf16: bool, devices: int, nodes: int, work: Callable[[Engine], _T]
+) -> _T:
+    """Take this process's place among those that torchrun or srun has started."""
+    if devices > (available := _available(first, devices)):
+        remedy = (
+            "Lower --nproc-per-node."
+            if under_torchrun()
+            else f"Give srun --gpus-per-node {devices} in place of --gpus-per-task, so that every "
+            "task sees them all, or start fewer tasks."
+        )
+        raise TailwiseError(
+            f"{devices} processes run on this machine, but this one sees "
+            f"{console.counted(available, 'GPU')}. {remedy}"
+        )
+    launcher = _launcher(devices, nodes)
+    if launcher.global_rank() == 0:
+        console.note(f"Waiting for all {devices * nodes} processes to start.")
+    fabric = _group(first, bf16, devices, nodes, launcher)
+    fabric.launch()
+    try:
+        return _in_process(fabric, bf16, work)
+    finally:
+        distributed.destroy_process_group()
 
 
 def _spawn(fabric: Fabric, bf16: bool, work: Callable[[Engine], _T]) -> _T:
@@ -130,8 +158,8 @@ def _spawn(fabric: Fabric, bf16: bool, work: Callable[[Engine], _T]) -> _T:
             if isinstance(failure, ProcessRaisedException):
                 raise
             raise TailwiseError(
-                f"A training process was ended ({failure}). If memory ran out, use fewer "
-                "--devices. Add --resume to continue."
+                f"A process was ended ({failure}). If memory ran out, use fewer --devices. "
+                "To continue training, add --resume."
             ) from failure
         result: _T = pickle.loads((folder / "result").read_bytes())
     return result
@@ -144,9 +172,10 @@ def _in_process(fabric: Fabric, bf16: bool, work: Callable[[Engine], _T]) -> _T:
 
 
 def _in_child(fabric: Fabric, bf16: bool, work: Callable[[Engine], object], folder: Path) -> None:
+    process.claim()
     try:
         result = _in_process(fabric, bf16, work)
-    except (TailwiseError, Interrupted) as error:
+    except (TailwiseError, Interrupted, OSError) as error:
         with replacing(folder / "error") as scratch:
             scratch.write_bytes(pickle.dumps(error))
         raise SystemExit(1) from None
@@ -154,23 +183,41 @@ def _in_child(fabric: Fabric, bf16: bool, work: Callable[[Engine], object], fold
         (folder / "result").write_bytes(pickle.dumps(result))
 
 
-def _launched_processes() -> tuple[int, int]:
-    """The processes and machines that torchrun or srun has started, this one included."""
-    env = os.environ
-    if "TORCHELASTIC_RUN_ID" in env:
-        return int(env["WORLD_SIZE"]), int(env["WORLD_SIZE"]) // int(env["LOCAL_WORLD_SIZE"])
-    # Only srun sets a step's sizes; a script that sbatch runs directly is a single process.
-    return int(env.get("SLURM_STEP_NUM_TASKS", 1)), int(env.get("SLURM_STEP_NUM_NODES", 1))
+def _available(first: torch.device, wanted: int) -> int:
+    if first.type == "cuda":
+        return torch.cuda.device_count() - (first.index or 0)
+    return 1 if first.type == "mps" else wanted
 
 
-def _launcher() -> list[Any]:
+def _launcher(devices: int, nodes: int) -> ClusterEnvironment:
     """Named, because under salloc Fabric would overlook srun and start processes of its own."""
-    if "TORCHELASTIC_RUN_ID" in os.environ:
-        return [TorchElasticEnvironment()]
+    if under_torchrun():
+        return TorchElasticEnvironment()
     try:
-        return [SLURMEnvironment(auto_requeue=False)]
-    except RuntimeError as error:
-        raise TailwiseError("Give srun --ntasks-per-node, one per device, not --ntasks.") from error
+        slurm = SLURMEnvironment(auto_requeue=False)
+        slurm.validate_settings(devices, nodes)
+    except (RuntimeError, ValueError) as error:
+        raise TailwiseError(
+            "Give srun --nodes and --ntasks-per-node, one task per device, and not --ntasks."
+        ) from error
+    return slurm
+
+
+def _group(
+    first: torch.device, bf16: bool, devices: int, nodes: int, launcher: ClusterEnvironment
+) -> Fabric:
+    if sys.platform == "win32":
+        os.environ.setdefault("USE_LIBUV", "0")  # Windows builds of torch may not have it
+    on_gpus, start = first.type == "cuda", first.index or 0
+    strategy = DDPStrategy(
+        # Fabric would ask for NCCL on any GPU, and Windows has none.
+        process_group_backend="nccl" if on_gpus and distributed.is_nccl_available() else "gloo",
+        start_method="popen" if launcher.creates_processes_externally else "spawn",
+    )
+    chosen = list(range(start, start + devices)) if on_gpus else devices
+    return _fabric(
+        first, bf16, devices=chosen, num_nodes=nodes, strategy=strategy, plugins=[launcher]
+    )
 
 
 def _fabric(device: torch.device, bf16: bool, **layout: Any) -> Fabric:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tailwise.config import Options
+from tailwise.config import LearningOptions
 from tailwise.console import progress
 from tailwise.errors import Interrupted, TailwiseError, explain_exhaustion
 from tailwise.models.two_branch import TwoBranch
@@ -32,7 +32,7 @@ class Trainer:
         self,
         model: TwoBranch,
         source: Source,
-        options: Options,
+        options: LearningOptions,
         engine: Engine,
         journal: Journal | None = None,
     ) -> None:
@@ -161,11 +161,16 @@ def seeded(seed: int) -> Iterator[None]:
 
 def _seed(seed: int, device: torch.device) -> None:
     torch.default_generator.manual_seed(seed)
-    if device.type != "cpu":
-        torch.get_device_module(device).manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):  # or it would seed the current GPU, which is the first
+            torch.cuda.manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
 
 
-def _optimizer(parameters: list[torch.nn.Parameter], options: Options) -> torch.optim.Optimizer:
+def _optimizer(
+    parameters: list[torch.nn.Parameter], options: LearningOptions
+) -> torch.optim.Optimizer:
     if options.optimizer == "sgd":
         return torch.optim.SGD(parameters, options.lr, 0.9, weight_decay=options.weight_decay)
     return torch.optim.AdamW(parameters, options.lr, weight_decay=options.weight_decay, fused=True)

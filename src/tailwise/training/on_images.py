@@ -1,7 +1,5 @@
 """Adapter and full mode: the loop over images."""
 
-import ctypes
-import platform
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,10 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tailwise import process
 from tailwise.config import Options
 from tailwise.data.manifest import Entry
 from tailwise.models.adapters import Adapters, freeze_unused
 from tailwise.models.backbone import Backbone
+from tailwise.models.hardware import memory_format, tuned_convolutions
 from tailwise.models.head import Head, HeadSpec
 from tailwise.models.two_branch import TwoBranch
 from tailwise.training.engine import Engine
@@ -34,7 +34,7 @@ def train_network(
     monitor: Callable[[Head], dict[str, Any]],
 ) -> tuple[Head, Tensor | None]:
     """Train `backbone` in place. Returns the head, and the log prior that it has learnt."""
-    with seeded(options.seed):
+    with seeded(options.seed), tuned_convolutions(engine.device):
         head = Head(HeadSpec.of(options, backbone.feature_count(), int(labels.max()) + 1))
         if options.pretrained and not engine.on_first(lambda: bool(journal and journal.started)):
             rows = class_sample(labels)
@@ -57,10 +57,9 @@ def image_trainer(
     journal: Journal | None = None,
 ) -> Trainer:
     if engine.device.type == "cpu":
-        _keep_freed_memory()
-    torch.backends.cudnn.benchmark |= engine.device.type == "cuda"
+        process.keep_freed_memory()
     freeze_unused(backbone)
-    backbone.to(memory_format=torch.channels_last)
+    backbone.to(memory_format=memory_format(engine.device))
     source = image_source([entry.path for entry in entries], labels, options, engine.device)
     return Trainer(TwoBranch(backbone, head, options), source, options, engine, journal)
 
@@ -74,11 +73,3 @@ def class_sample(labels: Tensor) -> list[int]:
         if seen[label] <= _IMAGES_PER_CLASS_MEAN:
             rows.append(row)
     return sorted(rows)
-
-
-def _keep_freed_memory() -> None:
-    """glibc returns each large block to the system, so every step would fault it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for setting in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(setting, 2**31 - 1)
