@@ -1,8 +1,17 @@
+import json
+import os
+from dataclasses import replace
+
+import families
 import pytest
 import timm
 import torch
 import transformers
+from helpers import FIXTURES
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 
+import tailwise
 from tailwise import TailwiseError
 from tailwise.config import resolve
 from tailwise.models.adapters import Adapters, freeze_unused
@@ -63,6 +72,96 @@ def test_transformers_families_load_repeatably_and_restore(tmp_path, family):
     )
     assert first.cache_key(False) == second.cache_key(False) != first.cache_key(True)
     assert torch.equal(restored.eval()(x), second(x))
+
+
+TINY = {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 8}
+TINY_VIT = TINY | {"image_size": 16, "patch_size": 4}
+FAMILIES = {
+    "vit_mae": TINY_VIT,  # masks patches at random
+    "ijepa": TINY_VIT,  # has no class token
+    "mobilevit": {"hidden_sizes": [4] * 3, "neck_hidden_sizes": [4] * 7},  # wants BGR
+    # Its processor divides by the deviation twice.
+    "efficientnet": {"width_coefficient": 0.1, "depth_coefficient": 0.1, "hidden_dim": 128},
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_awkward_family_agrees_with_its_own_processor(family, tmp_path):
+    families.check(families.shallow(family, **FAMILIES[family]), tmp_path, 64)
+
+
+def test_a_processor_saved_inside_processor_config(tmp_path):
+    processor = transformers.SiglipImageProcessor(image_mean=[0.2, 0.3, 0.4])
+    settings = {"image_processor": json.loads(processor.to_json_string())}
+    (tmp_path / "processor_config.json").write_text(json.dumps(settings))
+    config = families.shallow("siglip", vision_config=TINY_VIT, text_config=TINY)
+    assert families.check(config, tmp_path, 16, processor).spec.mean == [0.2, 0.3, 0.4]
+
+
+def test_a_model_fitted_before_a_correction_is_rebuilt_without_it(tmp_path):
+    backbone = families.check(families.shallow("ijepa", **TINY_VIT), tmp_path, 16)
+    earlier = {k: v for k, v in backbone.spec.architecture.items() if k != "tailwise"}
+    old = restore_backbone(
+        replace(backbone.spec, architecture=earlier), backbone.portable_weights()
+    )
+    x = 255 * torch.rand(1, 3, 16, 16)
+    tokens = backbone.network((x - old.mean) / old.std).last_hidden_state
+    torch.testing.assert_close(old.eval()(x), tokens[:, 0])
+    assert old.cache_key(False) != backbone.cache_key(False)
+
+
+def test_a_network_that_does_not_repeat_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.nn.Flatten, "forward", lambda _, x: torch.dropout(x, 0.5, True))
+    with pytest.raises(TailwiseError, match="different features each time"):
+        create_backbone(resolve({"backbone": "pixels"}))
+
+
+def test_no_code_is_fetched_from_the_hub(tiny_vit, tmp_path, monkeypatch):
+    network = transformers.AutoModel.from_pretrained(tiny_vit, use_kernels=False)
+    network.save_pretrained(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["attn_implementation"] = "someone/kernel"
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    asked = []
+    monkeypatch.setattr(type(network), "set_use_kernels", lambda _, use, *more: asked.append(use))
+    backbone = create_backbone(resolve({"backbone": tmp_path, "image_size": 16}))
+    restore_backbone(backbone.spec, backbone.portable_weights())
+    assert asked == [False, False]
+    assert backbone.network.config._attn_implementation == "sdpa"
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="only Linux lists mapped files")
+@pytest.mark.parametrize("library", ["transformers", "timm", "pixels"])
+def test_a_loaded_model_lets_go_of_its_file(library, tmp_path):
+    file = tmp_path / "model.safetensors"
+    file.write_bytes((FIXTURES / f"format-1/{library}.safetensors").read_bytes())
+    predictor = tailwise.load(file)
+    with open("/proc/self/maps") as maps:
+        assert str(file) not in maps.read()
+    assert predictor.classes
+
+
+@pytest.mark.parametrize("quick_gelu", [False, True], ids=["safetensors", "bin-and-quick-gelu"])
+def test_an_open_clip_model_gives_open_clips_features(tmp_path, quick_gelu):
+    tensors = load_file(FIXTURES / "open_clip.safetensors")
+    with safe_open(FIXTURES / "open_clip.safetensors", "pt") as file:
+        model = json.loads(file.metadata()["model_cfg"]) | {"quick_gelu": quick_gelu}
+    (tmp_path / "open_clip_config.json").write_text(json.dumps({"model_cfg": model}))
+    if quick_gelu:
+        torch.save(tensors, tmp_path / "open_clip_pytorch_model.bin")
+        (tmp_path / "config.json").write_text("{}")
+    else:
+        save_file(tensors, tmp_path / "open_clip_model.safetensors")
+    backbone = create_backbone(resolve({"backbone": tmp_path, "image_size": 16}))
+    restored = restore_backbone(backbone.spec, backbone.portable_weights()).eval()
+    expected = tensors[f"features.{quick_gelu}"]
+    torch.testing.assert_close(restored(tensors["pixels"]), expected, atol=1e-5, rtol=0)
+    assert create_backbone(resolve({"backbone": tmp_path, "image_size": 24})).feature_count() == 6
+
+    model["vision_cfg"]["pool_type"] = "avg"
+    (tmp_path / "open_clip_config.json").write_text(json.dumps({"model_cfg": model}))
+    with pytest.raises(TailwiseError, match=r"not supported.*pool_type"):
+        create_backbone(resolve({"backbone": tmp_path}))
 
 
 def test_a_text_model_is_refused(tmp_path):

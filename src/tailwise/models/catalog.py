@@ -3,14 +3,17 @@
 The libraries take seconds to import, so only the one that is needed is.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from tailwise.config import Options
 from tailwise.errors import TailwiseError, explain_exhaustion, first_line
 from tailwise.files import read_json
+from tailwise.models import published
 from tailwise.models.backbone import Backbone, BackboneSpec
 from tailwise.models.resnet32 import ResNet32
 
@@ -22,26 +25,16 @@ _BUILT_IN: dict[str, tuple[type[nn.Module], list[float], list[float]]] = {
 
 
 def create_backbone(options: Options) -> Backbone:
+    options = replace(options, backbone=options.backbone.removeprefix("hf-hub:"))
     name = options.backbone
     try:
         with explain_exhaustion():
             backbone = _create(options)
     except TailwiseError:
         raise
-    # Three libraries and their HTTP client stand behind this, each with errors of its own.
     except Exception as error:
-        verb = "load" if Path(name).is_dir() else "download"
-        raise TailwiseError(
-            f"Cannot {verb} backbone '{name}' ({first_line(error)}). Check its name and your "
-            "connection, or give --backbone a local folder with config.json and the weights."
-        ) from error
-    try:
-        backbone.feature_count()
-    except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
-        raise TailwiseError(
-            f"Backbone '{name}' cannot take {options.image_size}-pixel images "
-            f"({first_line(error)}). Try another --image-size or --backbone."
-        ) from error
+        raise published.explained(name, error) from error
+    _check(backbone)
     return backbone
 
 
@@ -49,7 +42,8 @@ def restore_backbone(spec: BackboneSpec, weights: dict[str, Tensor]) -> Backbone
     if spec.library == "transformers":
         from tailwise.models import from_transformers
 
-        return from_transformers.restore(spec, weights)
+        # The library keeps the tensors themselves, and Windows cannot replace a mapped file.
+        return from_transformers.restore(spec, {k: v.clone() for k, v in weights.items()})
     if spec.library == "timm":
         from tailwise.models import from_timm
 
@@ -68,31 +62,66 @@ def _create(options: Options) -> Backbone:
         )
         return Backbone(spec, network())
 
-    local = (Path(name) / "config.json").is_file()
+    local = published.is_local(name)
     if not local and (Path(name).is_absolute() or name.startswith((".", "~"))):
         raise TailwiseError(
             f"--backbone {name} is not a folder with a config.json. Check the path."
         )
-    config = _settings(name, "config.json") if local or "/" in name else None
-    if config is None or "architecture" in config:
+    if not local and "/" not in name:
         from tailwise.models import from_timm
 
-        location = "" if config is None else "local-dir:" if local else "hf-hub:"
+        return from_timm.create(options)
+    path = published.find(name, (published.CONFIG, published.OPEN_CLIP_CONFIG), required=True)
+    config = read_json(path) if path else {}
+    if "architecture" not in config and "model_type" not in config:
+        lack = "it has no config.json of transformers or timm, and no open_clip_config.json"
+        return _from_open_clip(options, otherwise=published.unsupported(name, lack))
+    try:
+        return _from_config(options, config, "local-dir:" if local else "hf-hub:")
+    except OSError:
+        if not published.lacks_weights(name):
+            raise
+    return _from_open_clip(options, otherwise=published.weightless(name))
+
+
+def _from_config(options: Options, config: dict[str, Any], location: str) -> Backbone:
+    if "architecture" in config:
+        from tailwise.models import from_timm
+
         return from_timm.create(options, location, config)
     from tailwise.models import from_transformers
 
-    return from_transformers.create(options, _settings(name, "preprocessor_config.json"))
+    return from_transformers.create(options, config)
 
 
-def _settings(name: str, file: str) -> dict[str, Any]:
-    """A JSON file of a local or Hub model; empty if the model has no such file."""
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+def _from_open_clip(options: Options, otherwise: TailwiseError) -> Backbone:
+    if not (config := published.settings(options.backbone, published.OPEN_CLIP_CONFIG)):
+        raise otherwise
+    from tailwise.models import from_open_clip
 
-    path = Path(name) / file
-    if not (Path(name) / "config.json").is_file():
-        try:
-            path = Path(hf_hub_download(name, file))
-        except RemoteEntryNotFoundError:
-            return {}
-    return dict(read_json(path)) if path.exists() else {}
+    return from_open_clip.create(options, config)
+
+
+def _check(backbone: Backbone) -> None:
+    """Refuse a network that cannot take the images, or that gives one image two answers."""
+    name, twins = backbone.spec.name, backbone.blank_batch()
+    twins += torch.arange(twins[0].numel()).view_as(twins[0]) * 37 % 256
+    try:
+        with torch.no_grad(), explain_exhaustion():
+            first, second = backbone.eval()(twins)
+    except TailwiseError:
+        raise
+    except (
+        AssertionError,
+        AttributeError,
+        IndexError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise TailwiseError(
+            f"Backbone '{name}' cannot take {backbone.spec.image_size}-pixel images "
+            f"({first_line(error)}). Try another --image-size or --backbone."
+        ) from error
+    if (first - second).norm() > 1e-3 * first.norm():
+        raise published.unsupported(name, "it gives the same image different features each time")
