@@ -78,6 +78,10 @@ COMMANDS = {
     "predict": Row(predict_to("p.csv"), predict_to("p.csv", prior="train")),
     "predict-jsonl": Row(predict_to("p.jsonl"), predict_to("p.jsonl", prior="train")),
     "inspect": Row(lambda _, out: tailwise.inspect(OLD / "photos", out), tailwise.inspect),
+    "evaluate": Row(
+        lambda _, out: tailwise.evaluate(OLD / "run", OLD / "photos", out=out),
+        lambda _, out: tailwise.evaluate(OLD / "run", OLD / "photos", out=out, prior="train"),
+    ),
     "export": Row(
         lambda _, out: (out / "m.onnx").touch(),
         lambda _, out: tailwise.export(OLD / "pixels.safetensors", out / "m.onnx"),

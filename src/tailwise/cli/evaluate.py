@@ -1,5 +1,8 @@
 """tailwise evaluate"""
 
+from pathlib import Path
+from typing import Annotated, Any
+
 import tailwise
 from tailwise.cli._app import (
     Abstain,
@@ -9,11 +12,14 @@ from tailwise.cli._app import (
     Exactness,
     Json,
     Only,
+    Overwrite,
     Prior,
     Run,
+    about,
     app,
     given,
 )
+from tailwise.data import run_folder
 from tailwise.files import to_json
 from tailwise.report import terminal
 
@@ -24,6 +30,9 @@ def evaluate(
     data: Data,
     /,
     *,
+    against: Annotated[Path | None, about("Another run: show what changed from it.")] = None,
+    out: Annotated[Path | None, about("A folder for a report, scores and predictions.")] = None,
+    overwrite: Overwrite = False,
     json: Json = False,
     prior: Prior = "balanced",
     only: Only = (),
@@ -33,9 +42,14 @@ def evaluate(
     flags: DataFlags = None,
 ) -> None:
     """Score a model on labelled images: DATA's test split, if it has one."""
-    chosen = given(flags) | {"device": device, "precision": precision}
+    chosen: dict[str, Any] = given(flags) | {"device": device, "precision": precision}
+    chosen |= {"against": against, "out": out, "overwrite": overwrite}
     metrics = tailwise.evaluate(run, data, prior=prior, only=only, abstain=abstain, **chosen)
     if json:
         print(to_json(metrics))
-    else:
-        terminal.show_scores(metrics)
+        return
+    terminal.show_scores(metrics)
+    if against:
+        terminal.show_change(metrics["against"])
+    if out:
+        terminal.say(f"Report: {out / run_folder.REPORT}")

@@ -49,7 +49,7 @@ def paired_change(
         "per_class": {
             classes[i]: {"train": int(train_counts[i]), "support": int(cells.support[i])}
             | _change(before[i], after[i], errors[i], trials[i])
-            for i in np.flatnonzero(scored)
+            for i in np.flatnonzero(scored).tolist()
         },
     }
 

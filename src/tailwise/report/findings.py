@@ -1,61 +1,143 @@
 """What the predictions of a run say about its classes and labels."""
 
+import csv
+from array import array
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tailwise.console import counted
+from tailwise.data.spreadsheet import unescape
+from tailwise.metrics._scores import reliability
 
 Row = dict[str, str]
+Pair = tuple[str, str]  # the label, and what the model took the image for
 
-_EXAMPLES_PER_PAIR = 4
-
-
-def suspects(rows: list[Row]) -> list[Row]:
-    """Wrongly predicted images, those whose label the model believes least first."""
-
-    def belief(row: Row) -> float:
-        return float(row.get("label_confidence") or 1 - float(row["confidence"] or 0))
-
-    return sorted((row for row in rows if row["predicted"] != row["label"]), key=belief)
+_NAMES = ("path", "label", "predicted", "burst_label")
+# With no more groups than this, a fold holds back a third of a class or more.
+_FEW_GROUPS = 3
 
 
-def confused_pairs(rows: list[Row], most: int) -> list[dict[str, Any]]:
-    support = Counter(row["label"] for row in rows)
-    mistakes = defaultdict(list)
-    for row in suspects(rows):
-        mistakes[row["label"], row["predicted"]].append(row["path"])
-    # By share of the class, so that rare classes count, damped so that one of one does not lead.
-    ranked = sorted(mistakes, key=lambda pair: -len(mistakes[pair]) / (support[pair[0]] + 10))
-    return [
-        {
-            "label": label,
-            "predicted": predicted,
-            "count": len(mistakes[label, predicted]),
-            "support": support[label],
-            "paths": mistakes[label, predicted][:_EXAMPLES_PER_PAIR],
+def rows_of(path: Path) -> Iterator[Row]:
+    """A table of the run, if it is there, row by row: it may have millions."""
+    if not path.is_file():
+        return
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        lines = csv.reader(file)
+        header = next(lines, [])
+        names = [number for number, column in enumerate(header) if column in _NAMES]
+        for cells in lines:
+            for number in names:
+                cells[number] = unescape(cells[number])
+            yield dict(zip(header, cells, strict=False))
+
+
+def belief(row: Row) -> float:
+    """The probability that the model gave to the image's own label, or else the most it can be."""
+    if known := row.get("label_confidence"):
+        return float(known)
+    confidence = float(row["confidence"] or 0)
+    return confidence if row["predicted"] == row["label"] else 1 - confidence
+
+
+def is_suspect(row: Row) -> bool:
+    return bool(row.get("burst_label")) or row["predicted"] not in (row["label"], "")
+
+
+def trust(row: Row) -> float:
+    """Lowest for the labels most worth checking. One that its own burst contradicts comes first."""
+    return belief(row) - bool(row.get("burst_label"))
+
+
+def suspects(rows: Iterable[Row]) -> list[Row]:
+    return sorted(filter(is_suspect, rows), key=trust)
+
+
+class Confusions:
+    """How often each class was taken for each other one, and how sure the model was."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self.support = Counter[str]()
+        self.taken_for: dict[str, Counter[str]] = defaultdict(Counter)
+        self.given_to: dict[str, Counter[str]] = defaultdict(Counter)
+        self._labels, self._right, self._confidence = array("q"), array("b"), array("d")
+        numbers: dict[str, int] = {}
+        for row in rows:
+            label, predicted = row["label"], row["predicted"]
+            self.support[label] += 1
+            if predicted not in (label, ""):
+                self.taken_for[label][predicted] += 1
+                self.given_to[predicted][label] += 1
+            if row["confidence"]:
+                self._labels.append(numbers.setdefault(label, len(numbers)))
+                self._right.append(predicted == label)
+                self._confidence.append(float(row["confidence"]))
+
+    def reliability(self) -> list[dict[str, float]]:
+        right = np.asarray(self._right, bool)
+        return reliability(np.asarray(self._labels), right, np.asarray(self._confidence))
+
+    def worst_pairs(self, per_class: int) -> list[Pair]:
+        """By share of the class, so that rare classes count, damped so that one of one is low."""
+        shares = {
+            (label, rival): count / (self.support[label] + 10)
+            for label, rivals in self.taken_for.items()
+            for rival, count in rivals.most_common(per_class)
         }
-        for label, predicted in ranked[:most]
+        return sorted(shares, key=lambda pair: -shares[pair])
+
+
+def understated(metrics: dict[str, Any]) -> list[str]:
+    """The classes that lose so much of themselves to each fold that their recall is too low."""
+    return [
+        name
+        for name, scores in metrics["per_class"].items()
+        if metrics["evaluated_on"] == "cross-validation"
+        and 0 < scores.get("groups", scores["support"]) <= _FEW_GROUPS
+        and scores["recall"] < 1
     ]
 
 
-def needs_images(classes: list[dict[str, Any]], rows: list[Row], most: int) -> list[dict[str, Any]]:
-    """The classes where one more image should gain most: often missed, and with few so far."""
-    taken_for: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in suspects(rows):
-        taken_for[row["label"]][row["predicted"]] += 1
+def needs_images(classes: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
+    """The classes where one more example should gain most: often missed, and with few so far."""
 
     def gain(scores: dict[str, Any]) -> float:
-        missed = scores["support"] * (1 - (scores["recall"] or 0))
-        return float((missed + 0.5) / (scores["support"] + 1) / scores["train"] ** 0.5)
-
-    def why(scores: dict[str, Any]) -> str:
-        if scores["recall"] is None:
-            return f"It could not be scored: {scores['unscored']}."
-        found = round(scores["recall"] * scores["support"])
-        if found == scores["support"]:
-            return f"It was never missed, but {counted(found, 'image')} cannot show much."
-        rival = taken_for[scores["name"]].most_common(1)[0][0]
-        return f"Found in {found:,} of {scores['support']:,}; most often taken for “{rival}”."
+        tries = scores.get("groups", scores["support"])
+        missed = tries * (1 - (scores["recall"] or 0))
+        return float((missed + 0.5) / (tries + 1) / scores["examples"] ** 0.5)
 
     doubtful = [c for c in classes if c["interval"] is None or c["interval"][0] < 0.8]
-    return [c | {"why": why(c)} for c in sorted(doubtful, key=gain, reverse=True)[:most]]
+    doubtful.sort(key=lambda scores: (-gain(scores), -scores["train"]))
+    # Classes with no score always have a place, but leave half of the list to the others.
+    unscored = [c for c in doubtful if c["recall"] is None]
+    scored = [c for c in doubtful if c["recall"] is not None]
+    return (unscored[: max(most // 2, most - len(scored))] + scored)[:most]
+
+
+def outcome(scores: dict[str, Any], rivals: Counter[str]) -> str:
+    """How a class fared, and what it was taken for if one class stands out."""
+    if scores["recall"] is None:
+        return f"It could not be scored: {scores['unscored']}."
+    support = scores["support"]
+    found = round(scores["recall"] * support)
+    if support == 1:
+        text = f"Its one scored image was {'' if found else 'not '}recognised."
+    else:
+        share = "All" if found == support else f"{found:,}" if found else "None"
+        verb = "was" if found < 2 else "were"
+        text = f"{share} of its {support:,} scored images {verb} recognised."
+    if not rivals:
+        return text
+    (rival, count), *others = rivals.most_common(2)
+    if not others:
+        return f"{text} It was taken for “{rival}” {_times(count)}."
+    if count > others[0][1]:
+        return f"{text} It was most often taken for “{rival}”, {_times(count)}."
+    return text
+
+
+def _times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count) or counted(count, "time")

@@ -2,96 +2,149 @@
 
 import json
 import shlex
+import tomllib
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
+import tomli_w
 
-from tailwise.console import counted
 from tailwise.data import run_folder
-from tailwise.data.spreadsheet import read_csv
+from tailwise.data.manifest import Entry, Manifest
 from tailwise.files import read_json, write_text
 from tailwise.metrics._imbalance import shot_groups
-from tailwise.metrics._scores import reliability
-from tailwise.report import charts, findings, wording
-from tailwise.report.thumbnails import thumbnail
+from tailwise.report import charts, wording
+from tailwise.report.classes import (
+    Class,
+    scored_classes,
+    scored_sections,
+    small_pictures,
+    unscored_sections,
+)
+from tailwise.report.findings import Row, rows_of
+from tailwise.report.markup import write_page
+from tailwise.report.next_steps import data_argument, next_steps
 
-_PAIRS, _SUSPECTS, _NEEDY = 6, 24, 8
+_BURSTS_SHOWN, _FRAMES_SHOWN, _TEMPLATES_SHOWN = 6, 5, 200
+_OF_EACH_METHOD = ("loss", "contrastive", "sampler")
 
 
 def write_run_report(folder: Path) -> None:
-    details, metrics = (
-        read_json(folder / run_folder.DETAILS),
-        read_json(folder / run_folder.METRICS),
-    )
-    diagnosis = details["diagnosis"]
-    rows = list(read_csv(folder / run_folder.PREDICTIONS))
+    details = read_json(folder / run_folder.DETAILS)
+    metrics, diagnosis = read_json(folder / run_folder.METRICS), details["diagnosis"]
+    classes = scored_classes(metrics, diagnosis["unscorable"])
+    for one in classes:
+        one["concentration"] = details["concentration"][one["name"]]
+    predictions, held_out = folder / run_folder.PREDICTIONS, rows_of(folder / run_folder.HELD_OUT)
+    first = next(held_out, None)
+    checked = chain([first], held_out) if first else rows_of(predictions)
+    sections = scored_sections(classes, predictions, checked, rows_of(folder / run_folder.MANIFEST))
     lines = (folder / run_folder.HISTORY).read_text(encoding="utf-8").splitlines()
-    classes = _classes(metrics, details)
-    scored = [scores for scores in classes if scores["recall"] is not None]
-    suspects = findings.suspects(list(read_csv(folder / run_folder.HELD_OUT)) or rows)
     figures = _data_charts(diagnosis) | _history_charts([json.loads(line) for line in lines])
-    figures["concentration"] = charts.concentration(classes)
-    if scored:
-        figures["recall"] = charts.recall_against_count(scored)
-    if metrics["ece"] is not None:
-        figures["reliability"] = charts.reliability(_reliability(rows))
-    _write(
+    figures |= _score_charts(metrics, sections) | {"concentration": charts.concentration(classes)}
+    data = data_argument(details["data"])
+    write_page(
         folder / run_folder.REPORT,
         "run.html",
         data=details["data"],
         diagnosis=diagnosis,
         metrics=metrics,
-        classes=classes,
         charts=figures,
-        needy=findings.needs_images(classes, rows, _NEEDY),
-        pairs=findings.confused_pairs(rows, _PAIRS),
-        suspects=suspects[:_SUSPECTS],
-        templates=details["templates"],
+        steps=next_steps(folder.absolute(), sections["confusions"]),
+        bursts=_bursts(details.get("bursts") or {}),
+        templates=dict(islice(details["templates"].items(), _TEMPLATES_SHOWN)),
         config=(folder / run_folder.CONFIG).read_text(encoding="utf-8"),
-        command=shlex.join(["tailwise", "train", details["data"], "--recipe", run_folder.CONFIG]),
+        command=shlex.join(["tailwise", "train", data, "--recipe", run_folder.CONFIG]),
+        **sections,
     )
 
 
-def write_data_report(folder: Path, data: str, diagnosis: dict[str, Any]) -> None:
+def write_evaluation(
+    folder: Path, about: dict[str, Any], entries: Iterable[Entry], manifest: Path
+) -> None:
+    """`about` has the `run`, the `data`, the run it is compared `against`, and any `warnings`."""
+    metrics, predictions = read_json(folder / run_folder.METRICS), folder / run_folder.PREDICTIONS
+    classes = scored_classes(metrics | {"evaluated_on": "test"}, {})
+    if against := metrics.get("against"):
+        for one in classes:
+            one["change"] = against["per_class"].get(one["name"])
+    rows = chain(_rows(entries), rows_of(manifest))
+    sections = scored_sections(classes, predictions, rows_of(predictions), rows)
+    figures = _score_charts(metrics, sections)
+    page = folder / run_folder.REPORT
+    write_page(page, "evaluation.html", metrics=metrics, charts=figures, **about, **sections)
+
+
+def write_data_report(
+    folder: Path, data: str, diagnosis: dict[str, Any], manifest: Manifest | None = None
+) -> None:
     figures = _data_charts(diagnosis)
     write_text(folder / run_folder.RANK_CHART, figures["rank"])
     write_text(folder / run_folder.LORENZ_CHART, figures["lorenz"])
     groups = shot_groups(list(diagnosis["classes"].values()), diagnosis["shots"])
-    classes = [
-        {"name": name, "train": count, "group": group}
-        for (name, count), group in zip(diagnosis["classes"].items(), groups, strict=True)
+    classes: list[Class] = [
+        {"name": name, "train": size, "group": group, "unscored": diagnosis["unscorable"].get(name)}
+        for (name, size), group in zip(diagnosis["classes"].items(), groups, strict=True)
     ]
-    values = {"data": data, "diagnosis": diagnosis, "charts": figures, "classes": classes}
-    _write(folder / run_folder.REPORT, "data.html", **values)
+    sections = unscored_sections(classes, _rows(manifest.entries if manifest else ()))
+    page = folder / run_folder.REPORT
+    write_page(page, "data.html", data=data, diagnosis=diagnosis, charts=figures, **sections)
 
 
-def write_comparison(folder: Path, rows: list[dict[str, Any]]) -> None:
-    config = (folder / run_folder.CONFIG).read_text(encoding="utf-8")
-    _write(folder / run_folder.COMPARISON_PAGE, "comparison.html", rows=rows, config=config)
+def write_comparison(
+    folder: Path, rows: list[dict[str, Any]], details: dict[str, Any] | None = None
+) -> None:
+    """`details` has the `data` and its `diagnosis`."""
+    options = tomllib.loads((folder / run_folder.CONFIG).read_text(encoding="utf-8"))
+    shared = {name: value for name, value in options.items() if name not in _OF_EACH_METHOD}
+    write_page(
+        folder / run_folder.COMPARISON_PAGE,
+        "comparison.html",
+        rows=wording.by_calibrated_score(rows),
+        config=tomli_w.dumps(shared),
+        shots=options["shots"],
+        data=details and details["data"],
+        diagnosis=details and details["diagnosis"],
+    )
 
 
-def _classes(metrics: dict[str, Any], details: dict[str, Any]) -> list[dict[str, Any]]:
-    given_split = metrics["evaluated_on"] == "test"
-    reasons = {} if given_split else details["diagnosis"]["unscorable"]
-    classes = [
-        scores
-        | {
-            "name": name,
-            "group": str(shot_groups(scores["train"], metrics["shots"])),
-            "concentration": details["concentration"][name],
-            "unscored": reasons.get(name, "none of its images was held out"),
-        }
-        for name, scores in metrics["per_class"].items()
-    ]
-    return sorted(classes, key=lambda scores: -scores["train"])
+def _rows(entries: Iterable[Entry]) -> Iterable[Row]:
+    columns = ("path", "label", "group", "split", "status", "burst")
+    return ({column: getattr(entry, column) for column in columns} for entry in entries)
 
 
-def _reliability(rows: list[findings.Row]) -> list[dict[str, float]]:
-    labels = np.unique([row["label"] for row in rows], return_inverse=True)[1]
-    correct = np.array([row["predicted"] == row["label"] for row in rows])
-    return reliability(labels, correct, np.array([float(row["confidence"]) for row in rows]))
+def _bursts(found: dict[str, Any]) -> dict[str, Any]:
+    """The first few of each kind as strips of frames, with their pictures, and all as lists."""
+
+    def frames(conflict: list[Row]) -> list[Row]:
+        # The odd ones out first, so that cutting a long burst short keeps them.
+        labels = Counter(frame["label"] for frame in conflict)
+        return sorted(conflict, key=lambda frame: labels[frame["label"]])
+
+    strips = {
+        "examples": [[{"path": p, "label": ""} for p in ps] for ps in found.get("examples", [])],
+        "conflicts": [frames(conflict) for conflict in found.get("conflicts", [])],
+        "leaks": [
+            [{"path": held, "label": "Held out"}, {"path": trained, "label": "Trained on"}]
+            for held, trained in found.get("leaks", [])
+        ],
+    }
+    shown = {
+        kind: [s[:_FRAMES_SHOWN] for s in all_[:_BURSTS_SHOWN]] for kind, all_ in strips.items()
+    }
+    paths = (frame["path"] for some in shown.values() for strip in some for frame in strip)
+    return {"shown": shown, "all": strips, "sources": small_pictures(paths)}
+
+
+def _score_charts(metrics: dict[str, Any], sections: dict[str, Any]) -> dict[str, str]:
+    figures = {}
+    if metrics["images"]:
+        figures["recall"] = charts.recall_against_count(sections["classes"])
+    if metrics["ece"] is not None:
+        figures["reliability"] = charts.reliability(sections["confusions"].reliability())
+    return figures
 
 
 def _data_charts(diagnosis: dict[str, Any]) -> dict[str, str]:
@@ -112,25 +165,7 @@ def _history_charts(history: list[dict[str, Any]]) -> dict[str, str]:
     }
     figures = {}
     for unit, series in wanted.items():
-        if present := {k: name for k, name in series.items() if history[0].get(k) is not None}:
+        present = {k: n for k, n in series.items() if history and history[0].get(k) is not None}
+        if present:
             figures[f"{unit.lower()}_curve"] = charts.curves(history, present, unit)
     return figures
-
-
-def _write(path: Path, template: str, **values: Any) -> None:
-    environment = Environment(
-        loader=PackageLoader("tailwise.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals.update(wording=wording, counted=counted)
-    environment.filters.update(
-        percent=wording.percent,
-        span=wording.span,
-        thumbnail=thumbnail,
-        number="{:,}".format,
-        file_name=lambda path: Path(path).name,
-    )
-    write_text(path, environment.get_template(template).render(values))

@@ -3,14 +3,17 @@
 import math
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from tailwise.console import counted, printable
+from tailwise.console import counted, printable, warn
+from tailwise.data import run_folder
 from tailwise.report import wording
+from tailwise.report.findings import understated
 from tailwise.report.wording import GROUP_NAMES, percent, span
 
 _CHART_ROWS, _BAR_WIDTH, _LISTED = 16, 36, 10
@@ -48,9 +51,39 @@ def show_scores(metrics: dict[str, Any]) -> None:
         abs((raw := metrics["as_trained"]["balanced_accuracy"]) - metrics["balanced_accuracy"])
         > 0.01
     ):
-        say(f"As trained, before calibration and the prior, balanced accuracy is {percent(raw)}.")
+        say(f"Before the correction for class sizes, the raw score is {percent(raw)}.")
     if not metrics["calibrated"]:
         say("The model is uncalibrated: nothing was held out to check its confidence.")
+    if found := wording.bursts_found(metrics):
+        say(found)
+    if low := understated(metrics):
+        say(wording.understated(low))
+    if leaks := wording.leak_warning(metrics):
+        warn(leaks)
+
+
+def show_change(against: dict[str, Any]) -> None:
+    def cells(name: str, figures: dict[str, Any]) -> list[str]:
+        recalls = (percent(figures[side]) for side in ("before", "after"))
+        change = wording.points(figures["change"]), wording.points_span(figures["interval"])
+        return [name, *recalls, *change, figures["verdict"]]
+
+    say("", wording.change_verdict(against), wording.change_basis(against))
+    header = ["Other model", "This model", "Change", "95% interval", ""]
+    rows = (cells(*item) for item in wording.group_changes(against))
+    table(["Classes", *header], rows, left=(0, 5))
+    if moved := wording.class_changes(against):
+        say(f"Recall changed in {counted(len(moved), 'class')}. The clearest changes:")
+        table(["Class", *header], (cells(*item) for item in moved[:_LISTED]), left=(0, 5))
+
+
+def show_next_steps(folder: Path) -> None:
+    """What to try after the run in `folder`."""
+    from tailwise.report.next_steps import next_steps
+
+    say("", "What to try next:")
+    for number, step in enumerate(next_steps(run_folder.current(folder)), 1):
+        say(f"{number}. {step.title} {step.why}", *(f"     {line}" for line in step.commands))
 
 
 def show_diagnosis(found: dict[str, Any]) -> None:
@@ -89,10 +122,19 @@ def show_comparison(rows: list[dict[str, Any]]) -> None:
         f"Scored {wording.SOURCES[rows[0]['evaluated_on']]}, "
         f"over {counted(rows[0]['seeds'], 'seed')}."
     )
-    header = ["Method", *wording.COMPARISON_COLUMNS.values(), "Against the best"]
-    cells = ([row["method"], *wording.comparison_cells(row), row["verdict"]] for row in rows)
-    table(header, cells, left=(0, len(header) - 1))
-    say(wording.COMPARISON_KEY)
+    say(wording.comparison_verdict(rows))
+    rows = wording.by_calibrated_score(rows)
+    header, body = wording.comparison_table(rows)
+    cells = (
+        [row["method"], *(text for _, text in own)] for row, own in zip(rows, body, strict=True)
+    )
+    # Headings of two lines keep the table narrow.
+    header = [
+        title.replace(", ", ",\n") if ", " in title else title.replace(" ", "\n", 1)
+        for title in header
+    ]
+    table(["Method", *header], cells)
+    say(*wording.COMPARISON_KEY)
 
 
 def show_demo(runs: dict[str, dict[str, Any]]) -> None:

@@ -1,8 +1,10 @@
 """Phrases that the terminal and the pages share."""
 
+from pathlib import PurePath
 from typing import Any
 
-from tailwise.console import counted
+from tailwise.console import counted, some_of
+from tailwise.data.manifest import SPLIT_NAMES
 
 GROUP_NAMES = {"many": "Common", "medium": "Medium", "few": "Rare"}
 SOURCES = {
@@ -11,24 +13,40 @@ SOURCES = {
     "cross-validation": "by cross-validation",
 }
 COMPARISON_COLUMNS = {
-    "balanced_accuracy": "Balanced",
-    "many": "Many",
-    "medium": "Medium",
-    "few": "Few",
-    "calibrated_accuracy": "Calibrated",
-    "ece": "ECE",
+    "calibrated_accuracy": "All classes, calibrated",
+    "balanced_accuracy": "All classes, raw",
+    **{group: f"{name}, raw" for group, name in GROUP_NAMES.items()},
+    "ece": "Confidence error",
     "seconds": "Seconds",
 }
 COMPARISON_KEY = (
-    "Accuracy is in percent, as each method leaves its scores, ± one standard deviation over "
-    "seeds. Calibrated is the balanced accuracy after correcting for the class prior, as train "
-    "does, and ECE is the calibration error after that. Within noise means that the gap to the "
-    "best is inside the 95% margin left by the seeds and by the images scored."
+    "Scores are the recall of a typical class, in percent, ± one standard deviation over seeds.",
+    "The calibrated score is that of the model that train would save. The raw columns use each "
+    "method's scores before any correction for class sizes, as papers do.",
+    "“Within noise” means that the gap to the best method is inside the 95% margin left by the "
+    "seeds and the scored images.",
+    "Confidence error is the average gap between the confidence that the calibrated model states "
+    "and how often it is right, where 0.05 is five points.",
 )
 
 
 def percent(fraction: float | None, decimals: int = 1) -> str:
     return "n/a" if fraction is None else f"{100 * fraction:.{decimals}f}%"
+
+
+def confidence(probability: float) -> str:
+    """Never 0% or 100%, which would claim certainty."""
+    if 0.01 <= probability <= 0.99:
+        return percent(probability, 0)
+    return "under 1%" if probability < 0.01 else "over 99%"
+
+
+def points(change: float, decimals: int = 1) -> str:
+    return f"{100 * change:+z.{decimals}f}"
+
+
+def points_span(interval: list[float], decimals: int = 1) -> str:
+    return " to ".join(points(end, decimals) for end in interval)
 
 
 def span(interval: list[float] | None, decimals: int = 1) -> str:
@@ -51,6 +69,113 @@ def measured_on(metrics: dict[str, Any]) -> str:
     )
 
 
+def size_of(one: dict[str, Any]) -> str:
+    grouped = one["examples"] < one["train"]
+    return f"has {counted(one['train'], 'training image')}" + (
+        f", which count as {counted(one['examples'], 'independent example')}." if grouped else "."
+    )
+
+
+def bursts_found(metrics: dict[str, Any]) -> str | None:
+    if not (found := metrics.get("bursts")) or not found["bursts"]:
+        return None
+    return (
+        f"Found {counted(found['bursts'], 'burst')} of near-identical images, holding "
+        f"{counted(found['images'], 'image')}. No split that tailwise makes divides a burst, and "
+        "the intervals do not take its frames for separate evidence."
+    )
+
+
+def leak_warning(metrics: dict[str, Any]) -> str | None:
+    if not (found := metrics.get("bursts")) or not found["leaks"]:
+        return None
+    text = (
+        f"Your held-out images include {found['leaks']:,} with a near-copy among the training "
+        "images, which flatters the model."
+    )
+    clean = found.get("without_leaks")
+    if not clean or clean["balanced_accuracy"] is None:
+        return text
+    rare = "" if clean["few"] is None else f", and {percent(clean['few'])} on rare classes"
+    return (
+        f"{text} On the other {counted(clean['images'], 'image')}, it scores "
+        f"{percent(clean['balanced_accuracy'])} over all classes{rare}."
+    )
+
+
+def understated(names: list[str]) -> str:
+    subject, it = ("has", "it") if len(names) == 1 else ("have", "them")
+    return (
+        f"{some_of(names, 3)} {subject} at most three independent examples (groups, bursts or lone "
+        f"images). Scoring {it} meant holding back a third or more of those, so the saved model, "
+        f"which learnt from all, should do better on {it} than shown."
+    )
+
+
+def change_verdict(against: dict[str, Any]) -> str:
+    overall = against["balanced_accuracy"]
+    verdicts = {
+        "better": "This model is better than the other",
+        "worse": "This model is worse than the other",
+        "within noise": "These images cannot tell the two models apart",
+    }
+    return (
+        f"{verdicts[overall['verdict']]}: over all classes it scores {percent(overall['after'])} "
+        f"against {percent(overall['before'])}."
+    )
+
+
+def change_basis(against: dict[str, Any]) -> str:
+    text = (
+        f"Both models answered the same {counted(against['images'], 'image')}. Classes count as "
+        "common, medium or rare by the other model's training images."
+    )
+    if unfair := against["trained_on_by_one"]:
+        text += f" Left out for being in only one model's training set: {counted(unfair, 'image')}."
+    if new := against["new_classes"]:
+        text += f" Left out of this comparison, as only this model knows them: {some_of(new)}."
+    if lost := against["lost_classes"]:
+        text += f" Left out, as only the other model knows them: {some_of(lost)}."
+    return text
+
+
+def group_changes(against: dict[str, Any]) -> list[tuple[str, Any]]:
+    names = {"balanced_accuracy": "All"} | GROUP_NAMES
+    return [(name, against[key]) for key, name in names.items() if against[key]]
+
+
+def class_changes(against: dict[str, Any]) -> list[tuple[str, Any]]:
+    """The classes whose recall moved, those furthest from no change at all first."""
+    moved = [(name, one) for name, one in against["per_class"].items() if one["change"]]
+    return sorted(moved, key=lambda item: -max(item[1]["interval"][0], -item[1]["interval"][1]))
+
+
+def by_calibrated_score(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(rows, key=lambda row: -row["calibrated_accuracy"])
+
+
+def comparison_verdict(rows: list[dict[str, Any]]) -> str:
+    best, *others = by_calibrated_score(rows)
+    text = (
+        f"{best['method']} scored highest once calibrated: {percent(best['calibrated_accuracy'])}."
+    )
+    close = [row["method"] for row in others if row["calibrated_verdict"] == "within noise"]
+    return text + f" This data cannot tell it from {', '.join(close)}." * bool(close)
+
+
+def comparison_table(rows: list[dict[str, Any]]) -> tuple[list[str], list[list[tuple[Any, str]]]]:
+    """The headings after the method's, and each row's cells as a value to sort by and its text."""
+    header, body = list(COMPARISON_COLUMNS.values()), []
+    header.insert(1, "Against the best")
+    header.insert(6, "Against the best, raw")
+    for row in rows:
+        cells = list(zip(map(row.get, COMPARISON_COLUMNS), comparison_cells(row), strict=True))
+        cells.insert(1, (row["calibrated_gap"], row["calibrated_verdict"] or "not tested"))
+        cells.insert(6, (row["gap"], row["verdict"]))
+        body.append(cells)
+    return header, body
+
+
 def comparison_cells(row: dict[str, Any]) -> list[str]:
     def cell(name: str) -> str:
         if row[name] is None:
@@ -61,3 +186,9 @@ def comparison_cells(row: dict[str, Any]) -> list[str]:
         return f"{100 * row[name]:.1f}" + ("" if spread is None else f"±{100 * spread:.1f}")
 
     return [cell(name) for name in COMPARISON_COLUMNS]
+
+
+def data_name(data: str) -> str:
+    """The last part of a path, with its parent where it only names a split."""
+    path = PurePath(data)
+    return "/".join(path.parts[-2:]) if path.name.lower() in SPLIT_NAMES else path.name

@@ -1,22 +1,27 @@
 """tailwise evaluate"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from tailwise import console
 from tailwise.config import data_options
 from tailwise.data import run_folder
-from tailwise.data.manifest import Entry, Manifest
-from tailwise.data.reading import UNKNOWN_CLASS, read_test_data
-from tailwise.data.spreadsheet import read_csv
-from tailwise.errors import explain_exhaustion
-from tailwise.files import PathLike
+from tailwise.data.manifest import Manifest
+from tailwise.data.origin import Data, describe
+from tailwise.data.outputs import check_output
+from tailwise.data.reading import UNKNOWN_CLASS, check_outside, read_test_data
+from tailwise.errors import TailwiseError
+from tailwise.files import PathLike, read_json
 
 
 def evaluate(
     run: PathLike,
-    data: PathLike,
+    data: Data,
     *,
+    against: PathLike | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
     prior: PathLike | Mapping[str, float] = "balanced",
     only: Sequence[str] | None = None,
     abstain: bool = False,
@@ -27,52 +32,60 @@ def evaluate(
     """Score a model on DATA's test split, else its val split, else all of it.
 
     Returns the fields of metrics.json. With `only`, images of other classes are left out; with
-    `abstain`, an image that gets no answer counts as missed.
+    `abstain`, an image that gets no answer counts as missed. With `against`, another run, the field
+    `against` says what changed from that model to this one. With `out`, a folder, also writes the
+    scores, the predictions and a report there.
     """
-    from tailwise.decisions.assessment import Assessment, Part, sample_scores
-    from tailwise.decisions.decision import thresholds_of
-    from tailwise.inference.priors import read_prior
-    from tailwise.models.hardware import pick_device, uses_bf16
-    from tailwise.models.model_file import load_model
-    from tailwise.training.engine import Engine
-    from tailwise.training.extraction import cached_features_of
+    reading = data_options(options)
+    if out is not None:
+        _check_out(Path(out), data, overwrite)
 
-    reading, place = data_options(options), pick_device(device)
-    engine, model = Engine.alone(place, uses_bf16(precision, place)), load_model(run)
-    chosen = read_prior(model, prior, only, reading.encoding)
-    if abstain:
-        thresholds_of(model)
-    possible = read_prior(model, "balanced", only).log.isfinite()
-    classes = dict.fromkeys(
-        name for name, kept in zip(model.classes, possible, strict=True) if kept
-    )
-    manifest = read_test_data(data, reading, classes)
-    _list_skipped(manifest)
-    entries = manifest.used()
-    if seen := _trained_on(run, entries):
-        console.warn(f"The model trained on {seen:,} of these images, so the scores flatter it.")
+    from tailwise.workflows._evaluating import Candidate, change, write_results
 
-    with explain_exhaustion():
-        parts = [Part(model.scorer, cached_features_of(model.backbone, entries, engine), entries)]
-    if chosen.pending:
-        chosen = chosen.estimated_from(model, sample_scores(model, parts)[0])
-    return Assessment(model, parts, chosen).metrics(entries[0].split, abstain)
+    asked = (prior, only, abstain, reading.encoding)
+    this = Candidate(run, *asked)
+    other = None if against is None else this.rival(against, *asked)
+    manifest = read_test_data(data, reading, this.classes)
+    entries, warnings = manifest.used(), list(_left_out(manifest))
+    if seen := sum(this.trained_on(entries)):
+        warnings.append(f"The model trained on {seen:,} of these images, so the scores flatter it.")
+    for warning in warnings:
+        console.warn(warning)
+
+    scored = this.assess(entries, device, precision)
+    metrics = scored.metrics(entries[0].split, abstain)
+    if other:
+        metrics["against"] = change(this, scored, other, device, precision)
+    if out is not None:
+        about = {"run": describe(run), "data": describe(data), "warnings": warnings}
+        write_results(Path(out), this, scored, metrics, about)
+    return metrics
 
 
-def _list_skipped(manifest: Manifest) -> None:
+def _left_out(manifest: Manifest) -> Iterator[str]:
     unknown = sorted({entry.label for entry in manifest.entries if entry.reason == UNKNOWN_CLASS})
     if unknown:
-        console.warn(
-            f"Not scored, since the model cannot answer them: {console.some_of(unknown, 20)}."
-        )
+        yield f"Not scored, since the model cannot answer them: {console.some_of(unknown, 20)}."
     for entry in manifest.entries:
         if entry.reason not in ("", UNKNOWN_CLASS):
-            console.warn(f"Skipped {entry.path}: {entry.reason}.")
+            yield f"Skipped {entry.path}: {entry.reason}."
 
 
-def _trained_on(run: PathLike, entries: list[Entry]) -> int:
-    """How many of the files the run's manifest, if it is at hand, shows in training."""
-    manifest = run_folder.current(run) / run_folder.MANIFEST
-    rows = read_csv(manifest) if manifest.is_file() else ()
-    digests = {row.get("digest") for row in rows if row.get("split") == "train"}
-    return sum(entry.digest in digests for entry in entries)
+def _check_out(out: Path, data: Data, overwrite: bool) -> None:
+    def starts_with(mark: bytes) -> Any:
+        def is_ours(path: Path) -> bool:
+            with path.open("rb") as file:
+                return mark in file.read(400)
+
+        return is_ours
+
+    check_outside(out, data)
+    if run_folder.is_run(out):
+        raise TailwiseError(f"--out {out} holds a run, with results of its own. Choose another.")
+    inputs = [Path(describe(data))]
+    for name, is_ours in {
+        run_folder.METRICS: lambda path: "evaluated_on" in read_json(path),
+        run_folder.PREDICTIONS: starts_with(b",label,label_confidence"),
+        run_folder.REPORT: starts_with(b'content="tailwise evaluate"'),
+    }.items():
+        check_output(out / name, is_ours, overwrite, inputs=inputs)

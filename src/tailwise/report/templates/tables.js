@@ -1,23 +1,60 @@
 for (const table of document.querySelectorAll("table.sortable")) {
   const body = table.tBodies[0];
   const headers = [...table.tHead.rows[0].cells];
+  const alphabet = new Intl.Collator(undefined, { numeric: true });
   headers.forEach((header, column) => header.addEventListener("click", () => {
     const direction = header.getAttribute("aria-sort") === "ascending" ? -1 : 1;
     headers.forEach(other => other.removeAttribute("aria-sort"));
     header.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
-    const rows = [...body.rows].sort((first, second) => {
-      const [a, b] = [first.cells[column], second.cells[column]];
-      if (!("value" in a.dataset)) return direction * a.textContent.localeCompare(b.textContent);
+    const keyed = [...body.rows].map(row => (
+      { row, value: row.cells[column].dataset.value, text: row.cells[column].textContent }
+    ));
+    keyed.sort((a, b) => {
+      if (a.value === undefined) return direction * alphabet.compare(a.text, b.text);
       // Cells with no figure go last in either direction.
-      const missing = (a.dataset.value === "") - (b.dataset.value === "");
-      return missing || direction * (a.dataset.value - b.dataset.value);
+      return (a.value === "") - (b.value === "") || direction * (a.value - b.value);
     });
-    rows.forEach(row => body.append(row));
+    body.replaceChildren(...keyed.map(({ row }) => row));
   }));
 }
+
+// Words may come in any order, and case, accents and separators make no difference.
+const plain = text => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
 document.querySelector("#search")?.addEventListener("input", event => {
-  const wanted = event.target.value.trim().normalize().toLowerCase();
-  for (const row of document.querySelector("#classes").tBodies[0].rows) {
-    row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
+  const typed = event.target.value.trim();
+  const parts = plain(typed).split(/[\s_\-.*/]+/).filter(Boolean);
+  const words = parts.length ? parts : [typed];
+  const rows = [...document.querySelector("#classes").tBodies[0].rows];
+  for (const row of rows) {
+    const name = plain(row.cells[0].textContent);
+    row.hidden = !words.every(word => name.includes(word));
+  }
+  const found = rows.filter(row => !row.hidden).length;
+  document.querySelector("#found").textContent = !typed ? ""
+    : found ? `${found.toLocaleString("en")} of ${rows.length.toLocaleString("en")} classes`
+    : `No class matches “${typed}”.`;
+});
+
+document.addEventListener("click", async event => {
+  const button = event.target.closest("button.copy");
+  if (!button) return;
+  const source = button.previousElementSibling;
+  try {
+    await navigator.clipboard.writeText(source.title || source.textContent);
+    button.textContent = "Copied";
+  } catch {
+    source.textContent = source.title || source.textContent;
+    getSelection().selectAllChildren(source);
+    button.textContent = "Selected: copy it with your keyboard";
   }
 });
+document.addEventListener("focusout", ({ target }) => {
+  if (target.matches?.("button.copy")) target.textContent = target.dataset.text;
+});
+
+let folded = [];
+addEventListener("beforeprint", () => {
+  folded = [...document.querySelectorAll("details:not([open])")];
+  folded.forEach(details => { details.open = true; });
+});
+addEventListener("afterprint", () => folded.forEach(details => { details.open = false; }));

@@ -1,0 +1,83 @@
+"""What a report costs to write and to use, for made-up runs whose pictures are real photographs."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from common import data, save
+from playwright.sync_api import sync_playwright
+
+from tailwise.data.manifest import Entry
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from made_up_run import answer, write_run
+
+PHOTOS = [str(path) for path in sorted(data("caltech-photos").glob("*/*.jpg"))]
+WRITE = """
+import pathlib, sys, time
+from tailwise.report.pages import write_run_report
+write_run_report(pathlib.Path(sys.argv[1]))
+peak = pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+print(time.process_time(), int(peak) / 1024)
+"""
+# Each action is timed in the page, up to the end of the layout that it causes.
+ACTIONS = [
+    "search.value = 'species 12'; search.dispatchEvent(new Event('input'))",
+    "search.value = ''; search.dispatchEvent(new Event('input'))",
+    "classes.tHead.rows[0].cells[2].click()",
+    "classes.tBodies[0].rows[5].click()",
+]
+TIMED = "() => {{ const t = performance.now(); {}; document.body.offsetHeight; {} }}"
+
+
+def made_up(folder, classes, images):
+    random = np.random.default_rng(0)
+    sizes = 1 / np.arange(1, classes + 1)
+    sizes = 3 + (sizes / sizes.sum() * (images - 3 * classes)).round().astype(int)
+    names = [f"genus_{number // 7}_species_{number}" for number in range(classes)]
+    labels = np.repeat(np.arange(classes), sizes)
+    wrong = (labels + random.integers(1, 40, len(labels))) % classes
+    predicted = np.where(random.random(len(labels)) < 0.7, labels, wrong)
+    # A link for each class, so that no two of them share a picture's path.
+    for name in names:
+        os.symlink(data("caltech-photos").absolute(), folder / name)
+    photos = [os.path.relpath(photo, data("caltech-photos")) for photo in PHOTOS]
+    entries = [
+        Entry(f"{folder}/{names[label]}/{photos[row % len(photos)]}", names[label])
+        for row, label in enumerate(labels)
+    ]
+    sure = random.uniform(0.3, 1, len(labels)).round(4).tolist()
+    answers = [
+        answer(names[a], names[b], p) for a, b, p in zip(labels, predicted, sure, strict=True)
+    ]
+    return write_run(folder / "run", entries, answers)
+
+
+def in_browser(report):
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        started = time.perf_counter()
+        page.goto(report.as_uri())
+        opening = time.perf_counter() - started
+        scripts = (TIMED.format(action, "return performance.now() - t") for action in ACTIONS)
+        return opening, max(map(page.evaluate, scripts)) / 1000
+
+
+rows = []
+for classes, images in ((100, 10_000), (3000, 100_000), (3000, 1_000_000)):
+    with tempfile.TemporaryDirectory() as scratch:
+        run = made_up(Path(scratch), classes, images)
+        seconds, peak = map(
+            float, subprocess.check_output([sys.executable, "-c", WRITE, run]).split()
+        )
+        size = (run / "report.html").stat().st_size / 1e6
+        opening, slowest = in_browser(run / "report.html")
+    figures = f"{size:.1f}", f"{seconds:.0f}", f"{peak:.0f}", f"{opening:.1f}", f"{slowest:.2f}"
+    rows.append([f"{classes:,}", f"{images:,}", *figures])
+header = ["Classes", "Images", "Page, MB", "Writing, CPU seconds", "Writing, peak MB"]
+save("report-size", [*header, "Opening, seconds", "Slowest search, sort or click, seconds"], rows)

@@ -1,0 +1,188 @@
+"""Everything that a page says about each class, and the pictures that go with it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from tailwise.console import counted
+from tailwise.metrics._imbalance import shot_groups
+from tailwise.report import findings, wording
+from tailwise.report.examples import Examples
+from tailwise.report.findings import Confusions, Row, rows_of
+from tailwise.report.thumbnails import thumbnails
+from tailwise.report.wording import percent
+
+_PAIRS, _SUSPECTS, _NEEDY, _RIVALS, _STRIP = 6, 24, 8, 6, 3
+# Each costs a decoding, so a page has only so many beyond one for every class.
+_TYPICAL_PICTURES, _MISTAKE_PICTURES = 400, 300
+# A side in pixels, and the characters that all such pictures may take together.
+_SMALL, _LARGE = (160, 7_000_000), (480, 1_500_000)
+
+Class = dict[str, Any]
+
+
+def scored_classes(metrics: dict[str, Any], unscorable: dict[str, str]) -> list[Class]:
+    """Largest first. `examples` counts images, until the manifest shows which are independent."""
+    crossed, low = metrics["evaluated_on"] == "cross-validation", set(findings.understated(metrics))
+    reasons = {} if metrics["evaluated_on"] == "test" else unscorable
+    otherwise = "all its images are in one burst or group" if crossed else "none was held out"
+    if metrics["evaluated_on"] == "test":
+        otherwise = "the test images include none of it"
+    classes = [
+        scores
+        | {
+            "name": name,
+            "group": str(shot_groups(scores["train"], metrics["shots"])),
+            "examples": scores["train"],
+            "unscored": reasons.get(name, otherwise),
+            "understated": name in low,
+            # With none of its own images scored, every use of its name is bound to be wrong.
+            "precision": scores["precision"] if scores["support"] else None,
+        }
+        for name, scores in metrics["per_class"].items()
+    ]
+    return sorted(classes, key=lambda scores: -scores["train"])
+
+
+def scored_sections(
+    classes: list[Class], predictions: Path, checked: Iterable[Row], manifest: Iterable[Row]
+) -> dict[str, Any]:
+    """The values of a page with scores. `checked` holds the rows whose labels may be doubted."""
+    confusions, examples = Confusions(rows_of(predictions)), Examples()
+    ranked = confusions.worst_pairs(_RIVALS)
+    # After the worst of all, every class gets a picture of one mistake before any gets a second.
+    pairs = list(dict.fromkeys(ranked[:_PAIRS] + confusions.worst_pairs(1) + ranked))
+    del pairs[_MISTAKE_PICTURES:]
+    examples.read_mistakes(rows_of(predictions), set(pairs))
+    examples.read_checked(checked)
+    examples.read_manifest(manifest)
+    for one in classes:
+        one["examples"] = examples.independent[one["name"]] or one["train"]
+        one["outcome"] = findings.outcome(one, confusions.taken_for[one["name"]])
+
+    suspects = examples.suspects(_SUSPECTS)
+    featured = {name for pair in pairs[:_PAIRS] for name in pair}
+    featured |= {row.get(key) or "" for row in suspects for key in ("label", "predicted")}
+    typical = _typical(classes, examples, featured)
+    each = min(_STRIP, _MISTAKE_PICTURES // max(1, len(pairs)))
+    mistakes = {
+        pair: examples.mistakes(pair, _STRIP if rank < _PAIRS else each)
+        for rank, pair in enumerate(pairs)
+    }
+    numbers = {one["name"]: number for number, one in enumerate(classes)}
+
+    def rivals(counts: Counter[str]) -> dict[str, Any]:
+        listed = [[numbers[name], count] for name, count in counts.most_common(_RIVALS)]
+        return {"listed": listed, "more": max(0, len(counts) - _RIVALS)}
+
+    def unlike(rows: list[Row], shown: list[Row]) -> list[Row]:
+        return [row for row in rows if all(row["path"] != other["path"] for other in shown)]
+
+    def details(one: Class) -> dict[str, Any]:
+        return {
+            "notes": [f"It {wording.size_of(one)}", one["outcome"], *_notes(one)],
+            "takenFor": rivals(confusions.taken_for[one["name"]]),
+            "givenTo": rivals(confusions.given_to[one["name"]]),
+            "scored": one["support"],
+        }
+
+    values = _illustrated(classes, typical, details, [r for rs in mistakes.values() for r in rs])
+    values["store"]["suspects"] = [_described(row) for row in suspects]
+    return values | {
+        "confusions": confusions,
+        "needy": findings.needs_images(classes, _NEEDY),
+        "suspects": suspects,
+        "large": thumbnails((row["path"] for row in suspects), *_LARGE),
+        "pairs": [
+            {
+                "label": label,
+                "predicted": rival,
+                "count": confusions.taken_for[label][rival],
+                "support": confusions.support[label],
+                "mistakes": mistakes[label, rival],
+                "typical": {
+                    name: unlike(typical[name], mistakes[label, rival]) for name in (label, rival)
+                },
+            }
+            for label, rival in pairs[:_PAIRS]
+        ],
+    }
+
+
+def unscored_sections(classes: list[Class], manifest: Iterable[Row]) -> dict[str, Any]:
+    """The values of a page about the data alone."""
+    examples = Examples()
+    examples.read_manifest(manifest)
+    for one in classes:
+        one["examples"] = examples.independent[one["name"]] or one["train"]
+
+    def details(one: Class) -> dict[str, Any]:
+        why = [f"Training alone cannot score it: {one['unscored']}."] if one["unscored"] else []
+        return {"notes": [f"It {wording.size_of(one)}", *why]}
+
+    return _illustrated(classes, _typical(classes, examples, set()), details, [])
+
+
+def small_pictures(paths: Iterable[str]) -> dict[str, str]:
+    return thumbnails(paths, _SMALL[0], _LARGE[1] // 2)
+
+
+def _typical(classes: list[Class], examples: Examples, featured: set[str]) -> dict[str, list[Row]]:
+    each = max(1, min(_STRIP, _TYPICAL_PICTURES // len(classes)))
+    names = (one["name"] for one in classes)
+    return {name: examples.typical(name, _STRIP if name in featured else each) for name in names}
+
+
+def _illustrated(
+    classes: list[Class],
+    typical: dict[str, list[Row]],
+    details: Callable[[Class], dict[str, Any]],
+    mistakes: list[Row],
+) -> dict[str, Any]:
+    """`store` is what the page's script reads. It knows classes and pictures by their numbers."""
+    rows = {row["path"]: row for rows in (*typical.values(), mistakes) for row in rows}
+    sources = thumbnails(rows, *_SMALL)
+    places = {path: place for place, path in enumerate(sources)}
+    store = {
+        "pictures": [_described(rows[path]) | {"source": sources[path]} for path in sources],
+        "mistakes": [places[row["path"]] for row in mistakes if row["path"] in places],
+        "classes": [
+            {
+                "name": one["name"],
+                "typical": [places[r["path"]] for r in typical[one["name"]] if r["path"] in places],
+            }
+            | details(one)
+            for one in classes
+        ],
+    }
+    numbers = {one["name"]: number for number, one in enumerate(classes)}
+    return {
+        "classes": classes,
+        "numbers": numbers,
+        "store": store,
+        "sources": sources,
+        "places": places,
+    }
+
+
+def _described(row: Row) -> dict[str, Any]:
+    found = {key: row[key] for key in ("path", "label", "predicted", "burst_label") if row.get(key)}
+    # A model that gives no confidence has a label_confidence that only ranks.
+    keys = ("confidence", "label_confidence") if row.get("confidence") else ()
+    return found | {key: wording.confidence(float(row[key])) for key in keys if row.get(key)}
+
+
+def _notes(one: Class) -> list[str]:
+    notes = []
+    if one["understated"]:
+        notes.append(
+            f"With only {counted(one.get('groups') or one['support'], 'independent example')}, much "
+            "of it was held back to score it. The saved model learnt from all of it, and should "
+            "do better."
+        )
+    if change := one.get("change"):
+        notes.append(
+            f"The other model recognised {percent(change['before'], 0)} of the same images."
+        )
+    return notes

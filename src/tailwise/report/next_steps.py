@@ -1,0 +1,202 @@
+"""What to try next, from a run's own figures, each with its command."""
+
+import os
+import shlex
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from tailwise.config import DataOptions, Options, flag
+from tailwise.console import counted
+from tailwise.data import run_folder
+from tailwise.files import read_json
+from tailwise.report import findings
+from tailwise.report.classes import scored_classes
+from tailwise.report.findings import Confusions, rows_of
+from tailwise.report.wording import percent
+
+_GOOD = 0.9  # a recall above which a dearer model has little left to gain
+_SURE = 0.8  # the confidence in another class at which an image's label is worth checking
+_NAMED = 3
+_LARGER = "facebook/dinov2-base"
+# What describes the data and the question, and so carries over to any other way of training.
+_OF_THE_DATA = (
+    *(option.name for option in fields(DataOptions)),
+    *("labels", "find_bursts", "shots", "resize", "flip", "color", "seed"),
+)
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    why: str
+    commands: list[str]
+
+
+def next_steps(folder: Path, confusions: Confusions | None = None) -> list[Step]:
+    """Most promising first. The commands name `folder` as it is given."""
+    run = _Run(folder, confusions or Confusions(rows_of(folder / run_folder.PREDICTIONS)))
+    steps = (run.stronger_model(), run.more_images(), run.check_labels(), run.pool(), run.use())
+    return [step for some in steps for step in some]
+
+
+class _Run:
+    def __init__(self, folder: Path, confusions: Confusions) -> None:
+        self.folder, self.confusions = folder, confusions
+        # A run that replaces another is written aside, and then moved into its place.
+        self.home = folder.parent if folder.name == run_folder.NEXT else folder
+        self.name = os.path.join(".", self.home) if str(folder).startswith("-") else str(self.home)
+        self.metrics = read_json(folder / run_folder.METRICS)
+        details = read_json(folder / run_folder.DETAILS)
+        self.data = data_argument(details["data"])
+        self.classes = scored_classes(self.metrics, details["diagnosis"]["unscorable"])
+        self.config = tomllib.loads((folder / run_folder.CONFIG).read_text(encoding="utf-8"))
+        self.score = self.metrics["balanced_accuracy"]
+        self.weak = self.score is not None and self.score < _GOOD
+
+    def stronger_model(self) -> Iterator[Step]:
+        backbone = self.config["backbone"]
+        if self.config["mode"] != "frozen" or self.score is None:
+            return
+        if backbone == "pixels":
+            if self.weak:
+                why = f"This model sees raw pixels, and recognises {percent(self.score, 0)}."
+                yield Step("Use a pretrained backbone.", why, [self._train("pretrained")])
+            return
+        if confused := self._confused_large_classes():
+            kept = {"backbone": backbone} if "dinov2" in backbone else {}
+            why = (
+                f"{confused} Adapter mode teaches the backbone such differences, but takes longer. "
+                + "Add --no-flip if left and right matter." * self.config["flip"]
+            )
+            command = self._train("adapter", mode="adapter", image_size=112, **kept)
+            yield Step("Let the backbone learn from your images.", why.strip(), [command])
+        elif self.weak and backbone == Options.backbone:
+            why = (
+                f"The default one is small and quick, and reached {percent(self.score, 0)} here. "
+                "A larger one often tells more classes apart."
+            )
+            yield Step("Try a larger backbone.", why, [self._train("base", backbone=_LARGER)])
+
+    def more_images(self) -> Iterator[Step]:
+        crossed = self.metrics["evaluated_on"] != "test"
+        for one in self.classes if crossed else ():
+            one["examples"] = one.get("groups", one["train"]) or 1
+        small = [
+            one
+            for one in self.classes
+            if (crossed if one["recall"] is None else one["recall"] < _GOOD)
+            and (one["group"] != "many" or one["recall"] is None)
+        ]
+        names = [one["name"] for one in findings.needs_images(small, _NAMED)]
+        if not names:
+            return
+        find = [name for name in names if name.isprintable()]
+        # A name that starts with a dash would be read as a flag.
+        dashed = any(name.startswith("-") for name in find)
+        wanted = [f"--find={name}" for name in find] if dashed else ["--find"] * bool(find) + find
+        table = self._beside("to-label", ".csv")
+        commands = [shlex.join(["tailwise", "suggest", self.name, "POOL", "--out", table, *wanted])]
+        if self.config.get("labels"):
+            then = f"Label them, add the rows to {self.config['labels']}, and train again."
+        else:
+            then = "Fill in the table's label column, and train again."
+        labels = self.config.get("labels") or table
+        commands.append(self._again("more", "--labels", labels))
+        why = (
+            f"{counted(len(small), 'small class')} scored under {percent(_GOOD, 0)} or could not "
+            f"be scored. Search POOL, a folder of your unlabelled images, for the neediest. {then}"
+        )
+        yield Step("Find more images of the weakest classes.", why, commands)
+
+    def check_labels(self) -> Iterator[Step]:
+        doubted = sum(
+            bool(row.get("burst_label"))
+            or (findings.is_suspect(row) and float(row["confidence"] or 0) >= _SURE)
+            for row in rows_of(self.folder / run_folder.HELD_OUT)
+        )
+        if doubted:
+            why = (
+                f"The model, or the rest of a burst, strongly disagrees with the label of "
+                f"{counted(doubted, 'image')}. Look at them in your browser, and correct any that "
+                "are wrong."
+            )
+            command = shlex.join(["tailwise", "review", self.name])
+            yield Step("Check the doubtful labels.", why, [command])
+
+    def pool(self) -> Iterator[Step]:
+        few, config = self.metrics["few"], self.config
+        if config["mode"] != "frozen" or config.get("unlabelled") or few is None or few >= _GOOD:
+            return
+        why = (
+            f"Rare classes scored {percent(few, 0)}. Unlabelled images can help with no labelling, "
+            "and are kept only if your held-out labels show no harm."
+        )
+        command = self._again("pool", "--unlabelled", "POOL")
+        yield Step("Learn from unlabelled images too.", why, [command])
+
+    def use(self) -> Iterator[Step]:
+        words = ["tailwise", "predict", self.name, "NEW_IMAGES", "--out", "answers.csv"]
+        why = "Each image gets an answer and a confidence."
+        if self.score is None:
+            why = "Check its answers yourself, since it could not be scored."
+        elif self.weak and self.metrics["calibrated"]:
+            words += ["--coverage", "0.9"]
+            why = (
+                f"It misses {percent(1 - self.score, 0)} of a typical class, so ask for a list of "
+                "candidates that holds the right class about nine times in ten."
+            )
+        yield Step("Use the model.", why, [shlex.join(words)])
+
+    def _confused_large_classes(self) -> str | None:
+        """Where classes with plenty of images are missed, the features are at fault."""
+        group = next((g for g in ("many", "medium") if self.metrics[g] is not None), None)
+        if not group or self.metrics[group] >= _GOOD:
+            return None
+        kind = "common" if group == "many" else "medium-sized"
+        text = f"Even the {kind} classes scored only {percent(self.metrics[group], 0)}"
+        mistakes = (
+            (times, one["name"], rival)
+            for one in self.classes
+            if one["group"] == group
+            for rival, times in self.confusions.taken_for[one["name"]].items()
+        )
+        times, name, rival = max(mistakes, default=(0, "", ""))
+        return text + (f": “{name}” was taken for “{rival}” {times:,} times." if times > 2 else ".")
+
+    def _again(self, suffix: str, *more: str) -> str:
+        recipe = os.path.join(self.name, run_folder.CONFIG)
+        words = ["tailwise", "train", self.data, "--out", self._beside(suffix), "--recipe", recipe]
+        return shlex.join([*words, *more])
+
+    def _train(self, suffix: str, **changes: Any) -> str:
+        """Not --recipe: that would carry this mode's rate and epochs into another."""
+        words = ["tailwise", "train", self.data, "--out", self._beside(suffix)]
+        options = {name: self.config[name] for name in _OF_THE_DATA if name in self.config}
+        for name, value in (options | changes).items():
+            default = getattr(Options, name, "")
+            if value == (list(default) if isinstance(default, tuple) else default):
+                continue
+            if isinstance(value, bool):
+                words.append(flag(name if value else f"no_{name}"))
+            elif isinstance(value, list):
+                words += [flag(name), *map(str, value)]
+            elif str(value).startswith("-"):
+                words.append(f"{flag(name)}={value}")
+            else:
+                words += [flag(name), str(value)]
+        return shlex.join(words)
+
+    def _beside(self, suffix: str, extension: str = "") -> str:
+        """A name next to the run's that is still free."""
+        base = os.path.abspath(self.home) if self.home.name in ("", "..") else self.name
+        names = (f"{base}-{suffix}{f'-{n}' * (n > 1)}{extension}" for n in count(1))
+        return next(name for name in names if not os.path.lexists(name))
+
+
+def data_argument(data: str) -> str:
+    """A data frame has no path to put in a command."""
+    return data if os.path.isabs(data) else "DATA"
