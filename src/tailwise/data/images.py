@@ -1,34 +1,39 @@
 """The one decoder, for training, prediction and export checks."""
 
+import io
+import math
 import os
-import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
 
+from tailwise.data.decoders import deep, dicom, jpeg, tiff, tones
+from tailwise.data.decoders.kinds import kind_of
+from tailwise.data.decoders.limits import MAX_PIXELS, TOO_MANY_PIXELS, Refused, check_size
+from tailwise.data.locations import Box, open_image, parse
 from tailwise.errors import TailwiseError, first_line
-from tailwise.files import PathLike
 
-# Part of every cache key: raise it when any file would decode to other pixels.
+# Part of every cache key. A change to one kind of file raises its entry in `kinds` instead.
 DECODER_VERSION = 1
-MAX_PIXELS = 250_000_000
 BACKGROUND = (128, 128, 128)
 SMALLEST_DRAFT = 512
-_STRETCHED_PERCENTILES = (0.1, 99.9)  # not the extremes: one hot pixel would blank the rest
 CENTER_CROP = 0.875  # of the shorter side, as in the ImageNet literature
+_ORIENTATION = 0x0112
+_SHAPE_TOLERANCE = 0.05
 
 _HEIF_SUFFIXES = (".heic", ".heif")
+DICOM_SUFFIXES = (".dcm", ".dicom")
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".jp2", ".png", ".apng", ".tif", ".tiff", ".bmp"),
     *(".webp", ".gif", ".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".avifs", *_HEIF_SUFFIXES),
+    *DICOM_SUFFIXES,
 )
 # Named, because Pillow would hand a PostScript file called x.jpg to Ghostscript.
 _FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000"]
@@ -44,7 +49,8 @@ if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 Pixels = NDArray[np.uint8]
-Source = PathLike | Image.Image
+Source = str | os.PathLike[str] | Image.Image
+_Size = tuple[int, int]
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
@@ -71,27 +77,19 @@ def load_image(path: Source, min_side: int | None = None) -> Image.Image:
     return decode(path, min_side)[0]
 
 
-def decode(source: Source, min_side: int | None) -> tuple[Image.Image, tuple[int, int]]:
-    """The image, and the size that its file declares."""
+def decode(source: Source, min_side: int | None) -> tuple[Image.Image, _Size]:
+    """The image at a location, and the size that it has when nothing is reduced."""
     try:
         if isinstance(source, Image.Image):
-            return _to_rgb(ImageOps.exif_transpose(source)), source.size
+            return _to_rgb(_in_8_bits(ImageOps.exif_transpose(source))), source.size
+        place = parse(os.fsdecode(source))
         # Given a path, Pillow maps a plain TIFF into memory and scrambles it if it is rotated.
-        with open(source, "rb") as file, Image.open(file, formats=_FORMATS) as image:
-            size = image.size
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            if min_side:
-                image.draft(None, (min_side, min_side))
-            low_bytes = _low_bytes(image, source)
-            ImageOps.exif_transpose(image, in_place=True)
-            if low_bytes is None:
-                return _to_rgb(image), size
-            deep = _stretch(np.asarray(image, np.uint16)[..., :3] << 8 | low_bytes)
-            if image.mode == "RGBA":
-                deep.putalpha(image.getchannel("A"))
-            return _to_rgb(deep), size
-    # Damaged files make Pillow's plugins raise almost anything.
+        with open_image(place) as file:
+            if not file.read(1):
+                raise Refused("empty file")
+            image, size = _decoded(file, place.box, min_side)
+        return _to_rgb(image), size
+    # Damaged files make the libraries raise almost anything.
     except Exception as error:
         raise UnreadableImage(source, _reason(source, error)) from error
 
@@ -140,74 +138,106 @@ def read_ahead(load: Callable[[_In], _Out], items: Iterable[_In], depth: int) ->
         pool.shutdown(cancel_futures=True)
 
 
+def _decoded(file: IO[bytes], box: Box | None, min_side: int | None) -> tuple[Image.Image, _Size]:
+    if kind := kind_of(file):
+        whole = {"tiff": tiff.decode, "dicom": dicom.decode}.get(kind)
+        image = whole(file) if whole else deep.decode(file, kind)
+        image = _cut(image, _edges(box, image.size)) if box else image
+        return image, image.size
+    try:
+        return _with_pillow(file, box, min_side)
+    except OSError as error:
+        file.seek(0)
+        cut_short = "file is truncated" in str(error) and file.read(2) == b"\xff\xd8"
+        if cut_short and (mended := jpeg.completed(b"\xff\xd8" + file.read())):
+            return _with_pillow(io.BytesIO(mended), box, min_side)
+        raise
+
+
+def _with_pillow(
+    file: IO[bytes], box: Box | None, min_side: int | None
+) -> tuple[Image.Image, _Size]:
+    with Image.open(file, formats=_FORMATS) as opened:
+        size = opened.size
+        check_size(opened.width * opened.height)
+        if min_side and box:  # it is the box that must keep its pixels
+            shortest = min(box.width, box.height) / max(box.size or size)
+            share = min(box.width, box.height) if box.relative else shortest
+            min_side = math.ceil(min_side / max(share, 1e-6))
+        if min_side:
+            opened.draft(None, (min_side, min_side))
+        reduction = size[0] / opened.width
+        is_photo = box and opened.format in ("JPEG", "MPO")
+        orientation = opened.getexif().get(_ORIENTATION, 1) if is_photo else 1
+        if not (image := deep.with_low_bytes(opened, file)):
+            ImageOps.exif_transpose(opened, in_place=True)
+            image = _in_8_bits(opened)
+    if not box:
+        return image, size
+    full = size if (image.width > image.height) == (size[0] > size[1]) else (size[1], size[0])
+    # Some labelling tools ignore the orientation. The size that they give tells.
+    if orientation > 4 and box.size and not _same_shape(box.size, full):
+        stored = tones.upright(image, {6: 8, 8: 6}.get(orientation, orientation))
+        image = tones.upright(_cut(stored, _edges(box, size)), orientation)
+    else:
+        image = _cut(image, _edges(box, full))
+    return image, (round(image.width * reduction), round(image.height * reduction))
+
+
+def _edges(box: Box, size: _Size) -> list[float]:
+    """Left, top, right and bottom as fractions, within an image of `size`."""
+    if box.size and not _same_shape(box.size, size):
+        shapes = "{}x{} image, and this one is {}x{}".format(*box.size, *size)
+        raise Refused(f"its box was drawn on a {shapes}")
+    sides = (1, 1) if box.relative else box.size or size
+    corners = (box.x, box.y, box.x + box.width, box.y + box.height)
+    edges = [min(max(at / side, 0), 1) for at, side in zip(corners, sides * 2, strict=True)]
+    if not (edges[0] < edges[2] and edges[1] < edges[3]):
+        raise Refused("its box is empty or outside the image")
+    return edges
+
+
+def _cut(image: Image.Image, edges: list[float]) -> Image.Image:
+    left, top, right, bottom = (round(f * n) for f, n in zip(edges, image.size * 2, strict=True))
+    left, top = min(left, image.width - 1), min(top, image.height - 1)
+    return image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
+
+
+def _same_shape(one: _Size, other: _Size) -> bool:
+    return math.isclose(one[0] * other[1], one[1] * other[0], rel_tol=_SHAPE_TOLERANCE)
+
+
+def _in_8_bits(image: Image.Image) -> Image.Image:
+    if not (image.mode in ("I", "F") or image.mode.startswith("I;16")):
+        return image
+    rows = tones.rows_of(image)
+    grey = tones.stretched(lambda strip: rows(strip).astype(np.float32), image.size)
+    if (hidden := image.info.get("transparency")) is not None:
+        grey.putalpha(tones.scaled(lambda strip: rows(strip) != hidden, image.size, 0, 1))
+    return grey
+
+
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode in ("I", "F") or image.mode.startswith("I;16"):
-        values = np.array(image, np.float32)
-        if "transparency" not in image.info:
-            return _stretch(values)
-        hidden = values == image.info["transparency"]
-        image = _stretch(values)
-        image.putalpha(Image.fromarray(~hidden))
     if image.has_transparency_data:
-        layer = image.convert("RGBA")
+        layer = image if image.mode == "RGBA" else image.convert("RGBA")
         image = Image.new("RGB", image.size, BACKGROUND)
         image.paste(layer, mask=layer)
         return image
     return image.convert("RGB")
 
 
-def _stretch(deep: NDArray[Any]) -> Image.Image:
-    values = deep.astype(np.float32, copy=False)
-    finite = np.isfinite(values)
-    low, high = 0.0, 0.0
-    for ends in (_STRETCHED_PERCENTILES, (0, 100)):
-        if finite.any() and not low < high:
-            low, high = np.percentile(values[finite], ends, overwrite_input=True).tolist()
-    if not low < high:  # one value has no contrast to keep: place it in its likely range
-        low, high = 0.0, (1.0 if high <= 1 else 65535.0)
-    np.nan_to_num(values, copy=False, nan=low, posinf=high, neginf=low)
-    values -= low
-    values *= 255 / (high - low)
-    return Image.fromarray(values.clip(0, 255, out=values).round().astype(np.uint8)).convert("RGB")
-
-
-def _low_bytes(image: ImageFile.ImageFile, path: PathLike) -> Pixels | None:
-    """Pillow keeps only the high bytes of 16-bit colour, which leaves 12-bit data almost black.
-
-    Reading the file again in the opposite byte order gives the low bytes.
-    """
-    if image.format == "PPM" and image.tile[0][::3] == ("ppm", ("RGB", 65535)):
-        image.tile = [image.tile[0]._replace(codec_name="raw", args="RGB;16B")]
-    orders = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
-    opposite = {f"{m};16{a}": f"{m};16{b}" for m in ("RGB", "RGBA") for a, b in orders.items()}
-    opposite["LA;16B"] = "RGBA"  # which puts the grey's low byte in the second channel
-    swapped = []
-    for tile in image.tile:
-        layout, *rest = tile.args if isinstance(tile.args, tuple) else (tile.args,)
-        if layout not in tuple(opposite) or "transparency" in image.info:
-            return None
-        other = opposite[str(layout)]
-        swapped.append(tile._replace(args=(other, *rest) if rest else other))
-    if not swapped:
-        return None
-    with open(path, "rb") as file, Image.open(file, formats=_FORMATS) as again:
-        again.tile = swapped
-        low = np.asarray(ImageOps.exif_transpose(again))
-    return low[..., 1:2] if layout == "LA;16B" else low[..., :3]
-
-
 def _reason(source: Source, error: Exception) -> str:
+    if isinstance(error, Refused):
+        return str(error)
     if isinstance(error, Image.DecompressionBombError | Image.DecompressionBombWarning):
-        return f"more than the limit of {MAX_PIXELS // 10**6} megapixels; shrink or tile it"
+        return TOO_MANY_PIXELS
     if isinstance(error, FileNotFoundError):
         return "file not found"
     if isinstance(error, MemoryError):
         return "too large for the memory available"
     if isinstance(error, OSError) and error.strerror:
-        return error.strerror.lower()
-    if isinstance(error, UnidentifiedImageError) and not isinstance(source, Image.Image):
-        if not Path(source).stat().st_size:
-            return "empty file"
+        return error.strerror[0].lower() + error.strerror[1:]
+    if isinstance(error, UnidentifiedImageError):
         if str(source).lower().endswith(_HEIF_SUFFIXES) and "HEIF" not in _FORMATS:
             return "HEIC needs the 'heic' extra: pip install pillow-heif"
         return "not an image in a known format"

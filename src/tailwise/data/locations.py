@@ -1,14 +1,34 @@
 """Where an image is, as one string, and what identifies its content.
 
 Every stage after reading knows an image by its location alone, and opens it only through this
-module and `images`.
+module and `images`. A location is a file's path, or that and a part of the file:
+
+    train.parquet#row=3                       a row, counted from 0; `&column=` picks among several
+    a.jpg#xywh=10,20,300,200                  a box in pixels of the upright image
+    a.jpg#xywh=10,20,300,200&size=2048x1536   the same, drawn on the image at that size
+    a.jpg#xywh=percent:5,10,25,20             a box in hundredths of the sides
 """
 
+import errno
 import hashlib
+import io
 import os
+import re
 import stat
 from contextlib import suppress
-from typing import NamedTuple
+from typing import IO, NamedTuple
+from urllib.parse import quote, unquote
+
+from tailwise.data.decoders import parquet
+from tailwise.data.decoders.kinds import REVISIONS, kind_of
+from tailwise.errors import first_line
+
+_NUMBER = r"-?\d+(?:\.\d+)?"
+_PART = re.compile(
+    r"(?:row=(?P<row>\d+)(?:&column=(?P<column>[^&]+))?(?:&(?=x)|$))?"
+    rf"(?:xywh=(?P<percent>percent:)?(?P<box>{_NUMBER}(?:,{_NUMBER}){{3}})"
+    r"(?:&size=(?P<width>[1-9]\d*)x(?P<height>[1-9]\d*))?)?"
+)
 
 
 class Identity(NamedTuple):
@@ -16,9 +36,57 @@ class Identity(NamedTuple):
     key: str  # of its features: the digest, and the revision of the decoder that reads it
 
 
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+    relative: bool = False  # in fractions of the sides, not in pixels
+    size: tuple[int, int] | None = None  # of the image that its pixels were counted on
+
+    def __str__(self) -> str:
+        scale, unit = (100, "percent:") if self.relative else (1, "")
+        numbers = ",".join(f"{scale * n:.4f}".rstrip("0").rstrip(".") for n in self[:4])
+        size = "&size={}x{}".format(*self.size) if self.size and not self.relative else ""
+        return f"xywh={unit}{numbers}{size}"
+
+
+class Location(NamedTuple):
+    file: str
+    row: int | None = None
+    column: str = ""
+    box: Box | None = None
+
+    def __str__(self) -> str:
+        parts = [f"row={self.row}"] * (self.row is not None)
+        parts += [f"column={quote(self.column, safe='')}"] * bool(self.column)
+        parts += [str(self.box)] * bool(self.box)
+        return f"{self.file}#{'&'.join(parts)}" if parts else self.file
+
+
+def parse(location: str) -> Location:
+    """A file that really has such a name wins."""
+    file, _, part = location.rpartition("#")
+    if not (file and part and (found := _PART.fullmatch(part))) or os.path.lexists(location):
+        return Location(location)
+    box = None
+    if found["box"]:
+        scale = 100 if found["percent"] else 1
+        x, y, width, height = (float(number) / scale for number in found["box"].split(","))
+        size = (int(found["width"]), int(found["height"])) if found["width"] else None
+        box = Box(x, y, width, height, bool(found["percent"]), size)
+    row = int(found["row"]) if found["row"] else None
+    return Location(file, row, unquote(found["column"] or ""), box)
+
+
+def with_box(location: str, box: Box | None) -> str:
+    """Another box of the same image, or with None all of it."""
+    return str(parse(location)._replace(box=box))
+
+
 def file_of(location: str) -> str:
     """The file that holds the image."""
-    return location
+    return parse(location).file
 
 
 def stamp(location: str) -> str | None:
@@ -29,8 +97,28 @@ def stamp(location: str) -> str | None:
     return None
 
 
+def open_image(place: Location) -> IO[bytes]:
+    """The bytes of the whole image. Raises OSError, and never waits for a pipe or a device."""
+    mode = os.stat(place.file).st_mode
+    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+        raise OSError(errno.EINVAL, "not a file")
+    if place.row is None:
+        return open(place.file, "rb")
+    try:
+        return io.BytesIO(parquet.cell_bytes(place.file, place.column, place.row))
+    except Exception as error:
+        raise OSError(errno.EINVAL, first_line(error)) from error
+
+
 def identify(location: str) -> Identity:
     """Reads the image's bytes, and raises OSError if it cannot."""
-    with open(location, "rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
-    return Identity(digest, digest)
+    with open_image(place := parse(location)) as file:
+        kind = kind_of(file)
+        digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
+    if place.box:
+        digest = _mixed(digest, place.box)
+    return Identity(digest, _mixed(digest, f"{kind}{REVISIONS[kind]}") if kind else digest)
+
+
+def _mixed(digest: str, more: object) -> str:
+    return hashlib.sha256(f"{digest}:{more}".encode()).hexdigest()[:32]
