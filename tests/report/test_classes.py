@@ -64,7 +64,6 @@ def tab(folder):
 
 @pytest.fixture
 def page(tab):
-    tab.emulate_media(media="screen")
     tab.set_viewport_size({"width": 1200, "height": 800})
     tab.reload()
     return tab
@@ -185,11 +184,22 @@ def test_names_break_only_between_words(page):
     assert words[0] != words[-1]
 
 
-def test_printing_shows_every_row(page):
-    hidden = "table => table.parentNode.scrollHeight - table.parentNode.clientHeight"
-    assert page.locator("#classes").evaluate(hidden) > 0
-    page.emulate_media(media="print")
-    assert page.locator("#classes").evaluate(hidden) == 0
+def test_every_row_of_a_long_table_can_be_found_reached_and_printed(tmp_path):
+    entries = [Entry(f"/gone/{row}.png", f"c{row // 2:03}") for row in range(500)]
+    write_run_report(write_run(tmp_path, entries, [answer(e.label, "c000") for e in entries]))
+    with opened(tmp_path / "report.html") as page:
+        frame, last = page.locator(".scroll"), page.locator("#classes tr", has_text="c249")
+        assert not last.is_visible()
+        page.get_by_role("searchbox").fill("c249")
+        assert last.is_visible()
+        page.get_by_role("searchbox").fill("")
+        page.emulate_media(media="print")
+        assert page.locator("#classes tbody tr:visible").count() == 250
+        assert frame.evaluate("frame => frame.scrollHeight - frame.clientHeight") == 0
+        page.emulate_media(media="screen")
+        frame.evaluate("frame => frame.scrollTo(0, frame.scrollHeight)")
+        last.click()
+        assert page.get_by_role("dialog", name="c249").is_visible()
 
 
 def test_pictures_keep_to_their_budget_and_may_be_gone(tmp_path):

@@ -176,10 +176,10 @@ def _described(row: Row) -> dict[str, Any]:
 def _notes(one: Class) -> list[str]:
     notes = []
     if one["understated"]:
+        few = counted(one.get("groups") or one["support"], "independent example")
         notes.append(
-            f"With only {counted(one.get('groups') or one['support'], 'independent example')}, much "
-            "of it was held back to score it. The saved model learnt from all of it, and should "
-            "do better."
+            f"With only {few}, much of it was held back to score it. The saved model learnt from "
+            "all of it, and should do better."
         )
     if change := one.get("change"):
         notes.append(

@@ -1,4 +1,18 @@
+// Thousands of rows take seconds to lay out, so they appear as the reader scrolls towards them.
+const AT_ONCE = 200;
+function reveal(table, most = AT_ONCE) {
+  let shown = 0;
+  for (const row of [...table.tBodies[0].rows]) {
+    row.classList.toggle("later", !row.hidden && ++shown > most);
+  }
+}
+
 for (const table of document.querySelectorAll("table.sortable")) {
+  const frame = table.parentNode;
+  frame.addEventListener("scroll", () => {
+    if (frame.scrollTop + 2 * frame.clientHeight < frame.scrollHeight) return;
+    reveal(table, table.querySelectorAll("tbody tr:not(.later, [hidden])").length + AT_ONCE);
+  });
   const body = table.tBodies[0];
   const headers = [...table.tHead.rows[0].cells];
   const alphabet = new Intl.Collator(undefined, { numeric: true });
@@ -15,6 +29,8 @@ for (const table of document.querySelectorAll("table.sortable")) {
       return (a.value === "") - (b.value === "") || direction * (a.value - b.value);
     });
     body.replaceChildren(...keyed.map(({ row }) => row));
+    reveal(table);
+    frame.scrollTop = 0;
   }));
 }
 
@@ -29,6 +45,7 @@ document.querySelector("#search")?.addEventListener("input", event => {
     const name = plain(row.cells[0].textContent);
     row.hidden = !words.every(word => name.includes(word));
   }
+  reveal(document.querySelector("#classes"));
   const found = rows.filter(row => !row.hidden).length;
   document.querySelector("#found").textContent = !typed ? ""
     : found ? `${found.toLocaleString("en")} of ${rows.length.toLocaleString("en")} classes`
