@@ -55,7 +55,7 @@ def paired_change(
 
 
 def _change(before: float, after: float, error: float, trials: float) -> dict[str, Any]:
-    """The interval imagines one more image gained and one more lost (Bonett and Price, 2012).
+    """The interval imagines one more image gained and one more lost.
 
     Without them, a class whose two images were both put right would be certain to have improved.
     """
