@@ -21,7 +21,7 @@ from tailwise.files import PathLike
 _RECIPES = Path(__file__).with_name("recipes")
 CONFIG_HEADER = "# The options of a tailwise run. Pass this file to --recipe to repeat it.\n"
 
-Precision = Literal["auto", "float32", "bf16"]
+Precision = Literal["auto", "float32", "bf16", "int8"]
 LossName = Literal[
     "logit-adjusted", "cross-entropy", "hinge", "class-weighted", "class-balanced", "focal", "ldam"
 ]
@@ -61,8 +61,15 @@ class DataOptions:
     group_pattern: str = _option(
         "", "A regular expression that finds each image's group in its path."
     )
-    split_column: str = _option("", "A table's column of splits, if it is not found.")
-    class_level: int = _option(1, "How many folders down the class names are.", 1, 32)
+    split_column: str = _option(
+        "", "A table's column of splits, if it is not found; none for no splits."
+    )
+    class_level: int = _option(
+        0, "How many folders down the class names are; by default the first.", 0, 32
+    )
+    boxes: str = _option(
+        "", "A MegaDetector results file whose boxes to classify, or none for whole images."
+    )
     root: str = _option("", "The folder that a table's paths start from; by default its own.")
     encoding: str = _option("utf-8", "A table's text encoding, such as cp1252 or utf-16.")
     imbalance_factor: float = _option(1.0, "Draw a CIFAR archive's long-tailed subset.", 1)
@@ -114,6 +121,11 @@ class Options(LearningOptions, DataOptions):
     flip: bool = _option(True, "Allow mirror images. Turn off if left and right matter.")
     color: bool = _option(True, "Allow changes of colour and tone. Turn off if they matter.")
     rare_augment: bool = _option(False, "Augment rarer classes more strongly.")
+    find_bursts: bool = _option(
+        True, "Find bursts and near-copies, and keep each on one side of every split."
+    )
+    labels: str = _option("", "A labels file, whose corrections and additions apply to DATA.")
+    unlabelled: str = _option("", "Unlabelled images to learn from too, in frozen mode.")
     holdout: float = _option(
         0.1, "The share held out when the backbone trains and DATA has no val split.", 0, 0.5
     )
@@ -122,12 +134,16 @@ class Options(LearningOptions, DataOptions):
     )
     device: str = _option("auto", "auto, cpu, cuda or mps.")
     devices: int = _option(1, "Processes on this machine, one per device.", 1)
-    precision: Precision = _option("auto", "The backbone's; auto is bf16 on hardware that has it.")
+    precision: Precision = _option(
+        "auto", "The backbone's arithmetic; auto is the fastest that keeps the accuracy."
+    )
     tensorboard: bool = _option(False, "Also write the history for TensorBoard.")
 
 
 # These may differ between a run and its continuation.
 RUNTIME_OPTIONS = frozenset({"device", "devices", "tensorboard"})
+# These are 0 until the size of the data is known, unless the user gave them.
+SIZED_OPTIONS = ("epochs", "batch_size")
 # The `lr` of a comparison whose methods differ in it.
 EACH_METHODS_RATE = 0.0
 
@@ -235,6 +251,12 @@ def _conflict(options: Options) -> str | None:
         ),
         "--batch-size is the total over all devices, so it must be at least twice --devices.": (
             not frozen and options.batch_size < 2 * options.devices
+        ),
+        "--precision int8 cannot train a backbone. Use --mode frozen, or --precision auto.": (
+            options.precision == "int8" and not frozen
+        ),
+        "--unlabelled works on frozen features. Use --mode frozen.": (
+            bool(options.unlabelled) and not frozen
         ),
         "--shots takes the smaller number first, as in --shots 20 100.": (
             options.shots[0] > options.shots[1]

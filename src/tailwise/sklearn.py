@@ -13,8 +13,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tailwise.config import resolve, sized
+from tailwise.heads.examples import Examples
 from tailwise.heads.trained import train_head
-from tailwise.training.engine import Engine
 
 __all__ = ["LongTailClassifier"]
 
@@ -72,7 +72,7 @@ class LongTailClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, and a classifier needs two or more")
         data = torch.from_numpy(features.copy()), torch.from_numpy(labels)
-        head, _ = train_head(*data, len(self.classes_), options, Engine.alone(torch.device("cpu")))
+        head = train_head(Examples.of(*data, len(self.classes_)), options).scorer.head
         # In float64, so that a row's scores do not depend on the rows beside it.
         self._head = head.double().requires_grad_(False)
         if options.head == "linear":

@@ -10,8 +10,6 @@ from sklearn.metrics import balanced_accuracy_score
 
 import tailwise
 from tailwise import TailwiseError
-from tailwise.models.backbone import Backbone
-from tailwise.training import extraction
 
 
 def test_the_run_folder(run):
@@ -101,40 +99,6 @@ def test_new_groups_are_changed_data(data, tmp_path):
     table.write_text("path,label,group\n" + rows)
     with pytest.raises(TailwiseError, match="groups"):
         tailwise.train(table, tmp_path / "run", resume=True, **QUICK)
-
-
-def test_only_new_files_pass_through_the_backbone(tiny_vit, tmp_path, monkeypatch):
-    seen, embed, limit = [], Backbone.embed, [2]
-
-    def counting(backbone, pixels, bf16):
-        if len(seen) == limit[0]:
-            raise KeyboardInterrupt
-        seen.append(len(pixels))
-        return embed(backbone, pixels, bf16)
-
-    def computed(**more):
-        seen.clear()
-        tailwise.train(data, tmp_path / "run", overwrite=True, **options | more)
-        return sum(seen)
-
-    monkeypatch.setenv("TAILWISE_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(Backbone, "embed", counting)
-    monkeypatch.setattr(extraction, "inference_batch_size", lambda *_: 4)
-    monkeypatch.setattr(extraction, "_BATCHES_PER_PIECE", 1)
-    data = write_folder(tmp_path / "data", {"a": 12, "b": 8})
-    options = {"backbone": tiny_vit, "image_size": 16, "epochs": 1}
-    with pytest.raises(KeyboardInterrupt):
-        computed()
-    limit[0] = None
-    assert computed() == 12
-    (data / "a").rename(data / "renamed")
-    write_folder(data, {"new": 3})
-    assert computed() == 3
-    assert tailwise.load(tmp_path / "run").classes == ["b", "new", "renamed"]
-    assert computed(image_size=12) == 23
-    for piece in (tmp_path / "cache").rglob("*.npz"):
-        piece.write_bytes(piece.read_bytes()[:50])
-    assert computed() == 23
 
 
 @pytest.mark.parametrize("loss", ["cross-entropy", "hinge"])

@@ -51,7 +51,7 @@ def about(text: str, **more: Any) -> Parameter:
 
 _TRAINING = "Training (modes and recipes change some defaults)"
 DataFlags: Any = as_flags(DataOptions, "")
-InputFlags: Any = as_flags(DataOptions, "", ("group_column", "imbalance_factor"))
+InputFlags: Any = as_flags(DataOptions, "", ("split_column", "class_level", "imbalance_factor"))
 TrainFlags: Any = as_flags(Options, _TRAINING)
 CompareFlags: Any = as_flags(Options, _TRAINING, ("loss", "contrastive", "sampler"))
 
@@ -71,4 +71,6 @@ Only = Annotated[
 ]
 Abstain = Annotated[bool, about("Give no answer when doubtful or far from every class.")]
 Device = Annotated[str, about("auto, cpu, cuda or mps.")]
-Exactness = Annotated[Precision, about("The backbone's; auto is bf16 on hardware that has it.")]
+Exactness = Annotated[
+    Precision | None, about("The backbone's. By default, the one that the model was scored in.")
+]

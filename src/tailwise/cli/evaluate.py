@@ -38,7 +38,7 @@ def evaluate(
     only: Only = (),
     abstain: Abstain = False,
     device: Device = "auto",
-    precision: Exactness = "auto",
+    precision: Exactness = None,
     flags: DataFlags = None,
 ) -> None:
     """Score a model on labelled images: DATA's test split, if it has one."""

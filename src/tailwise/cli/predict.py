@@ -32,7 +32,7 @@ def predict(
     only: Only = (),
     abstain: Abstain = False,
     device: Device = "auto",
-    precision: Exactness = "float32",
+    precision: Exactness = None,
     overwrite: Overwrite = False,
     flags: InputFlags = None,
 ) -> None:

@@ -30,10 +30,12 @@ class Entry:
     group: str = ""
     split: str = "train"
     reason: str = ""  # why it is skipped; empty if it is used
+    held_out: bool = False  # tailwise, not the user, put it in the val split
     fold: int | None = None  # the cross-validation fold that scores it
     digest: str = ""  # of the file's bytes
     pixel_digest: str = ""
-    key: str = ""  # of its stored features
+    row: int = -1  # of its features, once they are computed
+    taken: float | None = None  # its capture time, in seconds
     burst: str = ""  # shared with the frames and near-copies that were found to belong with it
     origin: str = ""  # what a labels file did to it: "relabelled" or "added"
 
@@ -54,6 +56,9 @@ class Manifest:
     def class_counts(self) -> dict[str, int]:
         """Training images per class, in the order that numbers the classes."""
         return dict(sorted(Counter(entry.label for entry in self.used("train")).items()))
+
+    def added_counts(self) -> Counter[str]:
+        return Counter(entry.label for entry in self.used("train") if entry.origin == "added")
 
     def write(self, path: Path) -> None:
         rows = ({column: getattr(entry, column) for column in _COLUMNS} for entry in self.entries)

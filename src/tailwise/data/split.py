@@ -65,7 +65,7 @@ def hold_out(entries: list[Entry], share: float, seed: int) -> None:
         if fits or (needed and affordable):
             held.update(counts)
             for entry in unit:
-                entry.split = "val"
+                entry.split, entry.held_out = "val", True
 
 
 def unscorable_classes(entries: list[Entry]) -> dict[str, str]:

@@ -27,7 +27,7 @@ class Prior:
 
     def estimated_from(self, model: Classifier, scores: Tensor) -> "Prior":
         logits = model.calibration.balanced_logits(scores) + self.log
-        return replace(self, log=estimate_mix(logits, model.counts).log())
+        return replace(self, log=estimate_mix(logits, model.mix).log())
 
 
 def choose_prior(
@@ -47,7 +47,7 @@ def choose_prior(
     if name in ("balanced", "estimate"):
         weights = dict.fromkeys(model.classes, 1)
     elif name == "train":
-        weights = dict(zip(model.classes, model.counts, strict=True))
+        weights = dict(zip(model.classes, model.mix, strict=True))
     elif isinstance(choice, Mapping):
         weights = {clean_text(str(key)): value for key, value in choice.items()}
     else:

@@ -1,22 +1,19 @@
 """A model as one ONNX file, checked against PyTorch before it is kept."""
 
-import contextlib
-import io
-import logging
-import os
-import warnings
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
 
 from tailwise.data import images
 from tailwise.decisions.priors import Prior
-from tailwise.errors import TailwiseError, first_line
+from tailwise.errors import TailwiseError
+from tailwise.features.prepared import probe_images, trace
+from tailwise.features.runtime import open_session
 from tailwise.files import replacing, to_json
 from tailwise.models.model import Model
+from tailwise.models.readout import Readout
 
 TOLERANCE = 1e-4
 
@@ -26,7 +23,7 @@ class _Graph(nn.Module):
 
     def __init__(self, model: Model, prior: Prior) -> None:
         super().__init__()
-        self.backbone, self.head = model.backbone, model.scorer.head
+        self.backbone, self.head = Readout(model.backbone, model.taps), model.scorer.head
         self.scale = model.calibration.scale
         offset = torch.tensor(model.calibration.bias) + prior.log
         self.register_buffer("offset", offset.clamp_min(-1e30))
@@ -38,18 +35,9 @@ class _Graph(nn.Module):
 
 def write_onnx(model: Model, prior: Prior, path: Path) -> float:
     """Returns the largest difference in probability from PyTorch, on made-up images."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    try:
-        import onnxruntime
-        import onnxscript  # noqa: F401
-    except ImportError as error:
-        raise TailwiseError(
-            "Export needs the 'onnx' extra: pip install onnx onnxscript onnxruntime"
-        ) from error
-
     spec, graph = model.backbone.spec, _Graph(model, prior).requires_grad_(False).eval()
-    probes = _probe_images(spec.image_size)
-    program = _trace(graph, probes[:2], spec.name)
+    probes = probe_images(spec.image_size)
+    program = trace(graph, probes[:2], spec.name, "images", "probabilities")
     program.model.metadata_props.update(
         classes=to_json(model.classes, None),
         image_size=str(spec.image_size),
@@ -65,7 +53,7 @@ def write_onnx(model: Model, prior: Prior, path: Path) -> float:
         node.metadata_props.clear()  # stack traces, with the paths of the exporting machine
     with replacing(path) as scratch:
         program.save(scratch, external_data=False)
-        session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
+        session = open_session(scratch, one_image=False)
         difference = max(
             float(
                 np.abs(session.run(None, {"images": batch.numpy()})[0] - graph(batch).numpy()).max()
@@ -79,34 +67,3 @@ def write_onnx(model: Model, prior: Prior, path: Path) -> float:
                 "another backbone."
             )
     return difference
-
-
-def _trace(graph: _Graph, example: Tensor, name: str) -> torch.onnx.ONNXProgram:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
-            program = torch.onnx.export(
-                graph,
-                (example,),
-                input_names=["images"],
-                output_names=["probabilities"],
-                dynamic_shapes=({0: "batch"},),
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        cause = first_line(error.__cause__ or error)
-        raise TailwiseError(
-            f"PyTorch cannot export {name} ({cause}). Use another backbone."
-        ) from error
-    assert program is not None
-    return program
-
-
-def _probe_images(size: int) -> Tensor:
-    """Blobs from coarse to fine. Plain noise would leave most models sure of one class."""
-    generator = torch.Generator().manual_seed(0)
-    blobs = [
-        interpolate(torch.rand(1, 3, side, side, generator=generator), size, mode="bilinear")
-        for side in (2, 4, 8, 16, 32)
-    ]
-    return (255 * torch.cat(blobs)).byte().permute(0, 2, 3, 1).contiguous()

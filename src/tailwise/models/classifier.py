@@ -58,6 +58,7 @@ class Classifier:
     scorer: Scorer
     classes: list[str]
     counts: list[int]
+    mix: list[int]  # the counts less the images that were picked for labelling: the `train` prior
     shots: tuple[int, int]
     calibration: Calibration
     thresholds: Thresholds | None = None

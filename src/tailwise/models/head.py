@@ -26,11 +26,15 @@ class HeadSpec:
     mlp_width: int  # 0 for no MLP
 
     @classmethod
-    def of(cls, options: LearningOptions, features: int, classes: int) -> "HeadSpec":
+    def of(
+        cls, options: LearningOptions, features: int, classes: int, mlp: bool = True
+    ) -> "HeadSpec":
         # A backbone that trains is itself what the two branches share.
         shares = options.mode == "frozen" and options.head == "cosine"
         whitened = shares and features <= _MOST_FEATURES_TO_WHITEN
-        return cls(options.head, features, classes, options.scale, whitened, _MLP_WIDTH * shares)
+        return cls(
+            options.head, features, classes, options.scale, whitened, _MLP_WIDTH * (shares and mlp)
+        )
 
 
 class Head(nn.Module):
@@ -57,8 +61,8 @@ class Head(nn.Module):
         return self.classify(self.embed(features))
 
     def embed(self, features: Tensor) -> Tensor:
-        """What both branches see."""
-        centred = features - self.center
+        """What both branches see. Columns beyond the head's own are not read."""
+        centred = features[..., : self.spec.features] - self.center
         hidden = centred @ self.transform if self.spec.whitened else centred * self.transform
         return hidden if self.mlp is None else hidden + self.mlp(hidden)
 

@@ -6,11 +6,14 @@ from PIL import Image
 
 from tailwise.models.backbone import Backbone
 from tailwise.models.classifier import Classifier
+from tailwise.models.readout import Tap
 
 
 @dataclass(kw_only=True)
 class Model(Classifier):
     backbone: Backbone
+    taps: tuple[Tap, ...]
+    precision: str = "float32"  # or int8: of the features that it was fitted and scored on
 
     def templates(self) -> dict[str, Image.Image]:
         """Each class's weights as a picture; empty unless this is a linear model on pixels."""

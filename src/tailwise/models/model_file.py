@@ -16,8 +16,9 @@ from tailwise.models.catalog import restore_backbone
 from tailwise.models.classifier import Calibration, Scorer, Thresholds
 from tailwise.models.head import Head, HeadSpec
 from tailwise.models.model import Model
+from tailwise.models.readout import Tap, default_taps
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save_model(model: Model, path: Path) -> None:
@@ -31,6 +32,9 @@ def save_model(model: Model, path: Path) -> None:
         "format_version": FORMAT_VERSION,
         "classes": model.classes,
         "counts": model.counts,
+        "mix": model.mix,
+        "taps": model.taps,
+        "precision": model.precision,
         "shots": model.shots,
         "backbone": asdict(model.backbone.spec),
         "head": asdict(model.scorer.head.spec),
@@ -65,9 +69,18 @@ def load_model(run: PathLike) -> Model:
         scorer = Scorer(Head(HeadSpec(**description["head"])))
         scorer.load_state_dict(part("scorer."))
         backbone = restore_backbone(BackboneSpec(**description["backbone"]), part("backbone."))
+        if description["format_version"] == 1:
+            description |= {
+                "mix": description["counts"],
+                "taps": default_taps(backbone),
+                "precision": "float32",
+            }
         thresholds = description["thresholds"]
         return Model(
             backbone=backbone.eval(),
+            taps=tuple(Tap(*tap) for tap in description["taps"]),
+            precision=description["precision"],
+            mix=description["mix"],
             scorer=scorer.requires_grad_(False).eval(),
             classes=description["classes"],
             counts=description["counts"],

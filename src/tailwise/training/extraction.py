@@ -1,69 +1,46 @@
-"""Running a backbone over many images, shared between the processes."""
+"""The one extraction loop, with its work shared between the processes."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise.console import counted, note, progress
-from tailwise.data.cache import FeatureCache, Features
-from tailwise.data.images import load_pixels, read_ahead
+from tailwise.console import progress
+from tailwise.data.images import UnreadableImage
 from tailwise.data.manifest import Entry
+from tailwise.features.encoder import Encoder
+from tailwise.features.extraction import extract
 from tailwise.models.backbone import Backbone
-from tailwise.models.hardware import inference_batch_size
 from tailwise.training.engine import Engine
 
-_BATCHES_PER_PIECE = 32
+
+def fill_store(encoder: Encoder, paths: Iterable[str], total: int, engine: Engine) -> None:
+    """Each process computes its share, so that the first then finds every image in the store."""
+    if engine.world > 1 and encoder.stored:
+        share = islice(paths, engine.rank, None, engine.world)
+        with progress("Computing features", len(range(engine.rank, total, engine.world))) as step:
+            for _ in extract(encoder, ((path, None) for path in share), step):
+                pass
+        engine.any(True)  # wait for the slowest
 
 
-def features_of(backbone: Backbone, entries: Sequence[Entry], engine: Engine) -> Tensor:
-    """One row per entry, in every process. Each image is computed once: no share is padded."""
-    share = [entry.path for entry in entries[engine.rank :: engine.world]]
+def features_of(
+    backbone: Backbone, entries: Sequence[Entry], engine: Engine, exact: bool = False
+) -> Tensor:
+    """A training backbone's output for each entry, in every process. No share is padded."""
+    precision = "bf16" if engine.bf16 and not exact else "float32"
+    encoder = Encoder(backbone, (), precision, engine.device, changing=True)
+    share = [(entry.path, entry.path) for entry in entries[engine.rank :: engine.world]]
+    mine = []
     with progress("Scoring images", len(share)) as advance:
-        mine = list(_batches(backbone, share, engine, advance))
-    features = torch.empty(len(entries), backbone.feature_count())
-    for rank, batches in enumerate(engine.gather_objects(mine)):
-        if batches:
-            features[rank :: engine.world] = torch.cat(batches)
+        for chunk in extract(encoder, share, advance):
+            for path, failure in zip(chunk.items, chunk.failures, strict=True):
+                if failure:
+                    raise UnreadableImage(path, failure)
+            mine.append(chunk.features)
+    features = torch.empty(len(entries), encoder.width)
+    for rank, chunks in enumerate(engine.gather_objects(mine)):
+        if chunks:
+            features[rank :: engine.world] = torch.cat(chunks)
     return features
-
-
-def cached_features_of(backbone: Backbone, entries: Sequence[Entry], engine: Engine) -> Tensor:
-    """Like `features_of`, but only new files pass through. Only the first process gets any rows."""
-    if not any(True for _ in backbone.parameters()):  # raw pixels would only copy the data
-        return features_of(backbone, entries, engine)
-    cache = FeatureCache(backbone.cache_key(engine.bf16))
-    paths = {entry.digest: entry.path for entry in entries}
-    known = cache.lookup(list(paths)) if engine.rank == 0 else {}
-    missing = engine.on_first(lambda: [digest for digest in paths if digest not in known])
-    note(f"Features: {counted(len(missing), 'image')} to compute, {len(known):,} from the cache.")
-
-    share = missing[engine.rank :: engine.world]
-    computed: dict[str, Features] = {}
-    with progress("Computing features", len(share)) as advance:
-        batches = _batches(backbone, [paths[digest] for digest in share], engine, advance)
-        while piece := list(islice(batches, _BATCHES_PER_PIECE)):
-            rows = torch.cat(piece).numpy()
-            digests = share[len(computed) : len(computed) + len(rows)]
-            cache.store(digests, rows)
-            computed.update(zip(digests, rows, strict=True))
-    for part in engine.gather_objects(computed):
-        known |= part
-    if engine.rank:
-        return torch.empty(0)
-    return torch.from_numpy(np.stack([known[entry.digest] for entry in entries]))
-
-
-def _batches(
-    backbone: Backbone, paths: list[str], engine: Engine, advance: Callable[[int], None]
-) -> Iterator[Tensor]:
-    spec = backbone.to(engine.device).eval().spec
-    size = inference_batch_size(spec.image_size, engine.device)
-    load = partial(load_pixels, size=spec.image_size, resize=spec.resize)
-    images = read_ahead(load, paths, 2 * size)
-    while pixels := list(islice(images, size)):
-        yield backbone.embed(pixels, engine.bf16)
-        advance(len(pixels))

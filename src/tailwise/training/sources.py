@@ -29,19 +29,26 @@ class Source(Protocol):
 
 
 class FeatureSource:
+    """Some `rows` of a matrix, which stays where it is: it may be larger than any memory."""
+
     def __init__(
-        self, features: Tensor, labels: Tensor, options: LearningOptions, device: torch.device
+        self,
+        matrix: Tensor,
+        rows: Tensor,
+        labels: Tensor,
+        options: LearningOptions,
+        device: torch.device,
     ) -> None:
-        self.labels, self._features = labels, features.to(device)
+        self.labels, self._matrix, self._rows, self._device = labels, matrix, rows, device
         interpolates = options.sampler in INTERPOLATING
-        self._interpolator = Interpolator(self._features, labels) if interpolates else None
+        self._interpolator = Interpolator(matrix[rows].to(device), labels) if interpolates else None
 
     def load(self, batches: Iterable[Batch]) -> Iterator[Tensor]:
         for batch in batches:
             if self._interpolator:
                 yield self._interpolator.mix(batch.rows, batch.generator())[:, None]
             else:
-                yield self._features[batch.rows, None]
+                yield self._matrix[self._rows[batch.rows], None].to(self._device)
 
 
 class _Images:

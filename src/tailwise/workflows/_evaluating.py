@@ -16,14 +16,14 @@ from tailwise.data.spreadsheet import write_csv
 from tailwise.decisions.assessment import Assessment, Part, sample_scores
 from tailwise.decisions.decision import FIELDS, Record, thresholds_of
 from tailwise.errors import TailwiseError, explain_exhaustion
+from tailwise.features.encoder import Encoder
 from tailwise.files import PathLike, write_json
 from tailwise.inference.priors import PriorChoice, read_prior
 from tailwise.metrics._change import paired_change
-from tailwise.models.hardware import pick_device, uses_bf16
+from tailwise.models.hardware import pick_device
 from tailwise.models.model_file import load_model
 from tailwise.report.findings import rows_of
-from tailwise.training.engine import Engine
-from tailwise.training.extraction import cached_features_of
+from tailwise.workflows._embedding import embed_entries
 
 
 class Candidate:
@@ -68,14 +68,14 @@ class Candidate:
         }
         return np.array([entry.digest in digests for entry in entries], bool)
 
-    def assess(self, entries: list[Entry], device: str, precision: str) -> Assessment:
-        model, prior, place = self.model, self.prior, pick_device(device)
-        engine = Engine.alone(place, uses_bf16(precision, place))
+    def assess(self, entries: list[Entry], device: str, precision: str | None) -> Assessment:
+        model, prior = self.model, self.prior
         with explain_exhaustion():
-            features = cached_features_of(model.backbone, entries, engine)
-        parts = [Part(model.scorer, features, entries)]
+            embedded = embed_entries(Encoder.of(model, precision, pick_device(device)), entries)
+        readable = [entry for entry in entries if not entry.reason]
+        parts = [Part(model.scorer, embedded.matrix, readable, embedded.rows(readable))]
         if prior.pending:
-            prior = prior.estimated_from(model, sample_scores(model, parts)[0])
+            prior = prior.estimated_from(model, sample_scores(model, parts))
         return Assessment(model, parts, prior)
 
     def refused(self, scored: Assessment) -> NDArray[np.bool_]:
@@ -88,7 +88,7 @@ class Candidate:
 
 
 def change(
-    this: Candidate, scored: Assessment, other: Candidate, device: str, precision: str
+    this: Candidate, scored: Assessment, other: Candidate, device: str, precision: str | None
 ) -> dict[str, Any]:
     """From `other` to `this`, on the images that give neither an advantage."""
     entries = scored.entries

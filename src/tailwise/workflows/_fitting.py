@@ -1,30 +1,41 @@
 """From a split manifest to a calibrated model and its scores: shared by train and compare."""
 
+import operator
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from tailwise.config import Options
 from tailwise.data.manifest import Entry, Manifest
+from tailwise.data.run_folder import FOLDS
 from tailwise.decisions.assessment import Assessment, Part, label_numbers, learn_from_held_out
 from tailwise.decisions.calibration import uncalibrated
-from tailwise.heads.trained import cross_validate, train_head
+from tailwise.heads.examples import Examples
+from tailwise.heads.folds import folds_of
+from tailwise.heads.trained import Trained, train_head
 from tailwise.metrics._scores import group_means
 from tailwise.models.backbone import Backbone
-from tailwise.models.catalog import create_backbone
 from tailwise.models.classifier import Scorer
 from tailwise.models.head import Head
 from tailwise.models.model import Model
+from tailwise.models.readout import default_taps
 from tailwise.training.engine import Engine
-from tailwise.training.extraction import cached_features_of, features_of
+from tailwise.training.extraction import features_of
 from tailwise.training.journal import Journal
-from tailwise.training.loop import seeded
 from tailwise.training.on_images import class_sample, train_network
+from tailwise.workflows._embedding import Embedded, new_backbone
 
-_SPLITS = ("train", "val", "test")
+_HELD_OUT = ("test", "val")
+# A fold that passes over fewer images than this takes less time than its checkpoints would.
+_IMAGES_WORTH_A_CHECKPOINT = 200_000
+
+# Given the training examples of the final head or of a fold, the examples to train it on.
+Enrich = Callable[[Examples], Examples]
 
 
 @dataclass(frozen=True)
@@ -36,115 +47,118 @@ class Fitted:
     seconds: float  # to train the final model
 
 
-class Fitter:
-    """Call in every process. Results come in the first one, and None in the others."""
-
-    def __init__(self, manifest: Manifest, options: Options, engine: Engine) -> None:
-        self._engine, self._base = engine, options
-        self._entries = {split: manifest.used(split) for split in _SPLITS}
-        self._classes, self._counts = map(list, zip(*manifest.class_counts().items(), strict=True))
-        self._labels = label_numbers(self._entries["train"], self._classes)
-        self._features: dict[str, Tensor] = {}
-        self._backbone: Backbone | None = _new_backbone(options)
-
-    def fit(self, options: Options, journal: Journal | None) -> Fitted | None:
-        return (self._on_features if options.mode == "frozen" else self._on_images)(
-            options, journal
-        )
-
-    def extract(self) -> None:
-        """Frozen mode's only work for the other processes. Does nothing a second time."""
-        if self._backbone and self._base.mode == "frozen" and not self._features:
-            entries = [entry for split in _SPLITS for entry in self._entries[split]]
-            features = cached_features_of(self._backbone, entries, self._engine)
-            sizes = [0 if self._engine.rank else len(self._entries[split]) for split in _SPLITS]
-            self._features = dict(zip(_SPLITS, features.split(sizes), strict=True))
-
-    def _on_features(self, options: Options, journal: Journal | None) -> Fitted | None:
-        self.extract()
-        if self._engine.rank or not self._backbone:
-            return None
-        engine, started = Engine.alone(self._engine.device), time.monotonic()
-        features, labels, entries = self._features["train"], self._labels, self._entries["train"]
-        head, learnt = train_head(features, labels, len(self._classes), options, engine, journal)
-        seconds = time.monotonic() - started
-
-        folds = [entry.fold for entry in entries]
-        crossed = [
-            Part(
-                Scorer.around(other, features[rest], labels[rest]),
-                features[rows],
-                _pick(entries, rows),
-            )
-            for other, rest, rows in cross_validate(
-                features, labels, len(self._classes), folds, options, engine
-            )
-        ]
-        scorer = Scorer.around(head, features, labels)
-        return self._finish(self._backbone, scorer, learnt, options, crossed, seconds)
-
-    def _on_images(self, options: Options, journal: Journal | None) -> Fitted | None:
-        engine, entries, started = self._engine, self._entries["train"], time.monotonic()
-        # Training changes a backbone, so only the first fit can use the one that is loaded.
-        reusable = self._backbone if options.seed == self._base.seed else None
-        backbone, self._backbone = reusable or _new_backbone(options), None
-        watched = next((split for split in ("val", "test") if self._entries[split]), None)
-
-        def monitor(head: Head) -> dict[str, Any]:
-            if not watched:
-                return {}
-            features = features_of(backbone, self._entries[watched], engine)
-            truth = label_numbers(self._entries[watched], self._classes).numpy()
-            right = head(features.to(engine.device)).argmax(1).cpu().numpy() == truth
-            means = group_means(truth, right, self._counts, options.shots)
-            return {f"{watched}_balanced_accuracy": means["all"], f"{watched}_few": means["few"]}
-
-        head, learnt = train_network(
-            backbone, entries, self._labels, options, engine, journal, monitor
-        )
-        seconds = time.monotonic() - started
-        rows = class_sample(self._labels)
-        sample = features_of(backbone, _pick(entries, rows), engine)
-        self._features = {s: features_of(backbone, self._entries[s], engine) for s in _SPLITS[1:]}
-        if engine.rank:
-            return None
-        scorer = Scorer.around(head, sample, self._labels[rows])
-        return self._finish(backbone, scorer, learnt, options, [], seconds)
-
-    def _finish(
-        self,
-        backbone: Backbone,
-        scorer: Scorer,
-        learnt_log_prior: Tensor | None,
-        options: Options,
-        crossed: list[Part],
-        seconds: float,
-    ) -> Fitted:
-        start = uncalibrated(learnt_log_prior, len(self._classes))
-        model = Model(
-            backbone=backbone,
-            scorer=scorer,
-            classes=self._classes,
-            counts=self._counts,
-            shots=options.shots,
-            calibration=start,
-        )
-        parts = {
-            split: [Part(scorer, self._features[split], entries)] if entries else []
-            for split, entries in reversed(self._entries.items())
-            if split != "train"
-        } | {"cross-validation": crossed}
-        held_out = parts["val"] + crossed
-        learn_from_held_out(model, held_out)
-        on = next((name for name, some in parts.items() if some), None)
-        evaluated = Assessment(model, parts[on] if on else [])
-        return Fitted(model, Assessment(model, held_out), evaluated, on, seconds)
+def fit(
+    manifest: Manifest, embedded: Embedded | None, options: Options, work: Path, engine: Engine
+) -> Fitted | None:
+    """Call in every process. The result comes in the first one. Checkpoints go in `work`."""
+    if options.mode != "frozen":
+        return _fit_network(manifest, options, engine, Journal(work, options.tensorboard))
+    return fit_frozen(manifest, embedded, options, engine.device, work) if embedded else None
 
 
-def _new_backbone(options: Options) -> Backbone:
-    with seeded(options.seed):
-        return create_backbone(options)
+def fit_frozen(
+    manifest: Manifest,
+    embedded: Embedded,
+    options: Options,
+    device: torch.device,
+    work: Path | None = None,
+    enrich: Enrich = lambda examples: examples,
+) -> Fitted:
+    entries, started = manifest.used("train"), time.monotonic()
+    examples = embedded.examples(manifest).narrowed(embedded.head_width)
+    journal = Journal(work, options.tensorboard) if work else None
+    final = train_head(enrich(examples), options, device, journal)
+    seconds = time.monotonic() - started
+
+    parts = {
+        split: [Part(final.scorer, embedded.matrix, held, embedded.rows(held))]
+        for split in _HELD_OUT
+        if (held := manifest.used(split))
+    }
+    long = len(examples) * options.epochs >= _IMAGES_WORTH_A_CHECKPOINT
+    folds = list(folds_of(examples.labels, [entry.fold for entry in entries]))
+    for number, training, scored in folds:
+        journal = Journal(work / FOLDS / str(number)) if work and long else None
+        title = f"Cross-validating, fold {number} of {folds[-1].number}"
+        other = train_head(enrich(examples[training]), options, device, journal, title)
+        part = Part(other.scorer, embedded.matrix, _pick(entries, scored), examples.rows[scored])
+        parts.setdefault("cross-validation", []).append(part)
+
+    encoder = embedded.encoder
+    model = _model(encoder.readout.backbone, final, manifest, options)
+    model.precision = "int8" if encoder.precision == "int8" else "float32"
+    return _calibrated(model, parts, seconds)
 
 
-def _pick(entries: Sequence[Entry], rows: Any) -> list[Entry]:
-    return [entries[int(row)] for row in rows]
+def _fit_network(
+    manifest: Manifest, options: Options, engine: Engine, journal: Journal
+) -> Fitted | None:
+    backbone, started = new_backbone(options), time.monotonic()
+    entries, counts = manifest.used("train"), manifest.class_counts()
+    classes = list(counts)
+    labels = label_numbers(entries, classes)
+    held = {split: some for split in _HELD_OUT if (some := manifest.used(split))}
+    watched = next(reversed(held), None)
+
+    def monitor(head: Head) -> dict[str, Any]:
+        if not watched:
+            return {}
+        features = features_of(backbone, held[watched], engine)
+        truth = label_numbers(held[watched], classes).numpy()
+        right = head(features.to(engine.device)).argmax(1).cpu().numpy() == truth
+        means = group_means(truth, right, list(counts.values()), options.shots)
+        return {f"{watched}_balanced_accuracy": means["all"], f"{watched}_few": means["few"]}
+
+    head, learnt = train_network(backbone, entries, labels, options, engine, journal, monitor)
+    seconds = time.monotonic() - started
+    rows = class_sample(labels)
+    sample = features_of(backbone, _pick(entries, rows), engine)
+    # In float32, as `predict` will compute them.
+    features = {s: features_of(backbone, some, engine, exact=True) for s, some in held.items()}
+    if engine.rank:
+        return None
+    scorer = Scorer.around(head, sample, labels[rows])
+    model = _model(backbone, Trained(scorer, learnt), manifest, options)
+    return _calibrated(model, {s: [Part(scorer, features[s], held[s])] for s in held}, seconds)
+
+
+def _model(backbone: Backbone, trained: Trained, manifest: Manifest, options: Options) -> Model:
+    counts, chosen = manifest.class_counts(), manifest.added_counts()
+    return Model(
+        backbone=backbone,
+        taps=default_taps(backbone),
+        scorer=trained.scorer,
+        classes=list(counts),
+        counts=list(counts.values()),
+        mix=[max(1, count - chosen[name]) for name, count in counts.items()],
+        shots=options.shots,
+        calibration=uncalibrated(trained.learnt_log_prior, len(counts)),
+    )
+
+
+def _calibrated(model: Model, parts: dict[str, list[Part]], seconds: float) -> Fitted:
+    """`parts` has the best evidence first: test, val, cross-validation."""
+    held_out = [part for name, some in parts.items() if name != "test" for part in some]
+    fair = _fair_sample(held_out)
+    learn_from_held_out(model, fair)
+    assessed, on = Assessment(model, held_out), next(iter(parts), None)
+    scored = _fair_sample(parts[on]) if on else []
+    unchanged = len(scored) == len(held_out) and all(map(operator.is_, scored, held_out))
+    return Fitted(
+        model, assessed, assessed if unchanged else Assessment(model, scored), on, seconds
+    )
+
+
+def _fair_sample(parts: list[Part]) -> list[Part]:
+    """Images that were picked for labelling are the hard ones: they score only a new class."""
+    if not any(entry.origin == "added" for part in parts for entry in part.entries):
+        return parts
+    sampled = {e.label for part in parts for e in part.entries if e.origin != "added"}
+    return [
+        part.only([e.origin != "added" or e.label not in sampled for e in part.entries])
+        for part in parts
+    ]
+
+
+def _pick(entries: Sequence[Entry], rows: Tensor | list[int]) -> list[Entry]:
+    return [entries[row] for row in torch.as_tensor(rows).tolist()]

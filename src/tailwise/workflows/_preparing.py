@@ -7,40 +7,44 @@ from pathlib import Path
 from typing import Any
 
 from tailwise import console
-from tailwise.config import Options, sized
+from tailwise.config import Options
+from tailwise.data import run_folder
 from tailwise.data.diagnosis import diagnose
 from tailwise.data.manifest import Manifest
+from tailwise.data.origin import Data, is_first_process
 from tailwise.data.reading import check_outside, read_training_data
-from tailwise.data.split import assign_folds, hold_out
 from tailwise.errors import TailwiseError
-from tailwise.files import PathLike
 
 
-def prepare(
-    data: PathLike, out: Path, options: Options
-) -> tuple[Options, Manifest, dict[str, Any]]:
-    """The completed options, the manifest with its folds or hold-out, and the data's diagnosis."""
+def prepare(data: Data, out: Path, options: Options, resume: bool) -> tuple[Options, Manifest]:
+    """The options with their paths made absolute, and the checked manifest."""
     check_outside(out, data)
     if options.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise TailwiseError("--tensorboard needs the 'tensorboard' extra: pip install tensorboard")
-    manifest = read_training_data(data, options)
-    diagnosis = diagnose(manifest, options.shots)
+    paths: dict[str, Any] = {
+        name: os.path.abspath(path)
+        for name in ("root", "boxes", "labels", "unlabelled")
+        if (path := getattr(options, name)) and (name, path) != ("boxes", "none")
+    }
+    # Resuming compares the usable images with the earlier ones before any is decoded again.
+    decoded_later = options.mode == "frozen" and not (resume and run_folder.has_work(out))
+    manifest = read_training_data(data, options, decoded_later=decoded_later)
     if is_first_process():
+        diagnosis = diagnose(manifest, options.shots)
         console.note(
             f"{diagnosis['images']:,} training images in {len(diagnosis['classes']):,} classes, "
             f"imbalance factor {diagnosis['imbalance_factor']:,.1f}."
         )
         for warning in diagnosis["warnings"]:
             console.warn(warning)
-    if options.mode == "frozen":
-        assign_folds(manifest.used("train"), options.seed)
-    elif options.holdout and not manifest.used("val"):
-        hold_out(manifest.used("train"), options.holdout, options.seed)
-    options = replace(options, root=options.root and os.path.abspath(options.root))
-    return sized(options, len(manifest.used("train"))), manifest, diagnosis
+        if options.flip and "flip" in (*options.augment, *options.contrastive_augment):
+            console.note(
+                "Training also uses mirror images. If left and right matter, add --no-flip."
+            )
+    return replace(options, **paths), manifest
 
 
-def is_first_process() -> bool:
-    """Under torchrun or srun every process runs the command, and one should speak."""
-    launched = "TORCHELASTIC_RUN_ID" in os.environ
-    return os.environ.get("RANK" if launched else "SLURM_PROCID", "0") == "0"
+def describe_data(data: str, manifest: Manifest, options: Options) -> dict[str, Any]:
+    """What the pages say of DATA. The images that tailwise held out count as training images."""
+    given = [replace(e, split="train") if e.held_out else e for e in manifest.entries]
+    return {"data": data, "diagnosis": diagnose(replace(manifest, entries=given), options.shots)}

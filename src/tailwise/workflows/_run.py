@@ -4,9 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tailwise import __version__, console
-from tailwise.config import Options
 from tailwise.data import run_folder, run_writing
-from tailwise.data.manifest import Manifest
 from tailwise.data.spreadsheet import write_csv
 from tailwise.decisions.decision import FIELDS
 from tailwise.errors import explain_exhaustion
@@ -15,33 +13,26 @@ from tailwise.models.model_file import FORMAT_VERSION, save_model
 from tailwise.report.pages import write_run_report
 from tailwise.report.thumbnails import data_uri
 from tailwise.training.engine import Engine
-from tailwise.training.journal import Journal
-from tailwise.workflows._fitting import Fitted, Fitter
+from tailwise.workflows._fitting import Fitted, fit
+from tailwise.workflows._preparing import describe_data
+from tailwise.workflows._splitting import Setup, continuing, made_ready
 
 
-def run(
-    folder: Path,
-    options: Options,
-    manifest: Manifest,
-    details: dict[str, Any],
-    resume: bool,
-    engine: Engine,
-) -> dict[str, Any]:
-    found = engine.on_first(
-        lambda: run_writing.to_continue(folder, options, manifest) if resume else None
-    )
-    if found and engine.on_first(lambda: run_folder.is_finished(found)):
+def run(folder: Path, setup: Setup, data: str, resume: bool, engine: Engine) -> dict[str, Any]:
+    if resume:
+        setup = engine.on_first(lambda: continuing(folder, setup))
+    if (found := setup.work) and engine.on_first(lambda: run_folder.is_finished(found)):
         console.note(f"{folder} is already finished.")
         engine.on_first(lambda: run_writing.finish(folder, found))
         return {} if engine.rank else dict(read_json(folder / run_folder.METRICS))
 
-    fitter = Fitter(manifest, options, engine)
+    setup, embedded = made_ready(setup, engine)
+    options, manifest = setup.options, setup.manifest
     work = found or engine.on_first(lambda: run_writing.start(folder, options, manifest))
     with explain_exhaustion("Then add --resume to continue."):
-        fitter.extract()
-        if not (fitted := fitter.fit(options, Journal(work, options.tensorboard))):
+        if not (fitted := fit(manifest, embedded, options, work, engine)):
             return {}
-        metrics = _write_results(work, fitted, details)
+        metrics = _write_results(work, fitted, describe_data(data, manifest, options))
         run_writing.finish(folder, work)
         return metrics
 

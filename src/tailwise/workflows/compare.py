@@ -9,9 +9,10 @@ from typing import Any, get_args
 from tailwise import console
 from tailwise.config import EACH_METHODS_RATE, ContrastiveName, LossName, SamplerName, flag, resolve
 from tailwise.data import run_folder, run_writing
+from tailwise.data.origin import Data, describe, is_first_process
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
-from tailwise.workflows._preparing import is_first_process, prepare
+from tailwise.workflows._preparing import prepare
 
 _PLAIN = {"loss": "cross-entropy", "contrastive": "none", "sampler": "natural"}
 METHODS = (
@@ -30,7 +31,7 @@ DEFAULT_METHODS = (
 
 
 def compare(
-    data: PathLike,
+    data: Data,
     out: PathLike,
     *,
     methods: Sequence[str] | None = None,
@@ -55,19 +56,19 @@ def compare(
     rates = _method_rates([methods] if isinstance(methods, str) else methods, options, recipe)
     with explain_exhaustion(), run_writing.locked(folder, is_first_process()):
         run_folder.check_free(folder, resume or not overwrite, overwrite)
-        shared, manifest, _ = prepare(data, folder, shared)
-        if not any(entry.split != "train" or entry.fold is not None for entry in manifest.used()):
-            raise TailwiseError(f"{data} leaves nothing to score. Add images, or a test split.")
+        shared, manifest = prepare(data, folder, shared, not overwrite)
         trials = [
-            (name, replace(shared, seed=shared.seed + number, lr=lr, **METHODS[name]))
+            (name, {"seed": shared.seed + number, "lr": lr, **METHODS[name]})
             for number in range(seeds)
             for name, lr in rates.items()
         ]
 
         from tailwise.training.engine import launch
+        from tailwise.workflows._splitting import Setup
         from tailwise.workflows._trials import run_trials
 
-        return launch(shared, partial(run_trials, folder, shared, manifest, trials, overwrite))
+        setup = Setup(shared, manifest)
+        return launch(shared, partial(run_trials, folder, setup, describe(data), trials, overwrite))
 
 
 def _method_rates(

@@ -26,7 +26,7 @@ def evaluate(
     only: Sequence[str] | None = None,
     abstain: bool = False,
     device: str = "auto",
-    precision: str = "auto",
+    precision: str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Score a model on DATA's test split, else its val split, else all of it.

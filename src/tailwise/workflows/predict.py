@@ -25,7 +25,7 @@ def predict(
     only: Sequence[str] | None = None,
     abstain: bool = False,
     device: str = "auto",
-    precision: str = "float32",
+    precision: str | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
@@ -42,15 +42,19 @@ def predict(
     listing = Inputs(given, reading)
 
     from tailwise.decisions.decision import FIELDS
-    from tailwise.inference.predictor import Stream, load
+    from tailwise.features.encoder import Encoder
+    from tailwise.features.extraction import extract
     from tailwise.inference.priors import read_prior
+    from tailwise.inference.stream import Stream
+    from tailwise.models.hardware import pick_device
+    from tailwise.models.model_file import load_model
 
-    predictor = load(run, device=device, precision=precision)
-    model = predictor._model
+    place, model = pick_device(device), load_model(run)
+    encoder = Encoder.of(model, precision, place)
     chosen = read_prior(model, prior, only, reading.encoding)
     if model.calibration.state != "fitted":
         console.warn("This model is uncalibrated: nothing was held out to check its confidence.")
-    stream, statuses = Stream(predictor, chosen, abstain), Counter[str]()
+    stream, statuses = Stream(model, chosen, abstain), Counter[str]()
 
     def tallied(records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         for record in records:
@@ -58,7 +62,7 @@ def predict(
             yield record
 
     with explain_exhaustion(), console.progress("Predicting", len(listing)) as advance:
-        records = tallied(stream.run(listing.jobs(FIELDS), advance))
+        records = tallied(stream.run(extract(encoder, listing.jobs(FIELDS), advance)))
         _write(Path(out), [*FIELDS, *listing.extra_columns(FIELDS)], records)
 
     groups = shot_groups(model.counts, model.shots)

@@ -1,19 +1,19 @@
 """tailwise train"""
 
-import os
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tailwise.config import resolve
 from tailwise.data import run_folder, run_writing
+from tailwise.data.origin import Data, describe, is_first_process
 from tailwise.errors import explain_exhaustion
 from tailwise.files import PathLike
-from tailwise.workflows._preparing import is_first_process, prepare
+from tailwise.workflows._preparing import prepare
 
 
 def train(
-    data: PathLike,
+    data: Data,
     out: PathLike,
     *,
     recipe: PathLike | None = None,
@@ -29,10 +29,10 @@ def train(
     folder, chosen = Path(out), resolve(options, recipe)
     with explain_exhaustion(), run_writing.locked(folder, is_first_process()):
         run_folder.check_free(folder, resume, overwrite)
-        chosen, manifest, diagnosis = prepare(data, folder, chosen)
+        chosen, manifest = prepare(data, folder, chosen, resume)
 
         from tailwise.training.engine import launch
         from tailwise.workflows._run import run
+        from tailwise.workflows._splitting import Setup
 
-        details = {"data": os.path.abspath(data), "diagnosis": diagnosis}
-        return launch(chosen, partial(run, folder, chosen, manifest, details, resume))
+        return launch(chosen, partial(run, folder, Setup(chosen, manifest), describe(data), resume))
