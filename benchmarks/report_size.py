@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -25,14 +24,12 @@ write_run_report(pathlib.Path(sys.argv[1]))
 peak = pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
 print(time.process_time(), int(peak) / 1024)
 """
-# Each action is timed in the page, up to the end of the layout that it causes.
 ACTIONS = [
     "search.value = 'species 12'; search.dispatchEvent(new Event('input'))",
     "search.value = ''; search.dispatchEvent(new Event('input'))",
     "classes.tHead.rows[0].cells[2].click()",
     "classes.tBodies[0].rows[5].click()",
 ]
-TIMED = "() => {{ const t = performance.now(); {}; document.body.offsetHeight; {} }}"
 
 
 def made_up(folder, classes, images):
@@ -61,11 +58,20 @@ def made_up(folder, classes, images):
 def in_browser(report):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        started = time.perf_counter()
+        meter = page.context.new_cdp_session(page)
+        meter.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def spent():
+            page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+            figures = meter.send("Performance.getMetrics")["metrics"]
+            return next(figure["value"] for figure in figures if figure["name"] == "TaskDuration")
+
         page.goto(report.as_uri())
-        opening = time.perf_counter() - started
-        scripts = (TIMED.format(action, "return performance.now() - t") for action in ACTIONS)
-        return opening, max(map(page.evaluate, scripts)) / 1000
+        readings = [spent()]
+        for action in ACTIONS:
+            page.evaluate(action)
+            readings.append(spent())
+        return readings[0], np.diff(readings).max()
 
 
 rows = []
@@ -80,4 +86,8 @@ for classes, images in ((100, 10_000), (3000, 100_000), (3000, 1_000_000)):
     figures = f"{size:.1f}", f"{seconds:.0f}", f"{peak:.0f}", f"{opening:.1f}", f"{slowest:.2f}"
     rows.append([f"{classes:,}", f"{images:,}", *figures])
 header = ["Classes", "Images", "Page, MB", "Writing, CPU seconds", "Writing, peak MB"]
-save("report-size", [*header, "Opening, seconds", "Slowest search, sort or click, seconds"], rows)
+save(
+    "report-size",
+    [*header, "Opening, CPU seconds", "Slowest search, sort or click, CPU seconds"],
+    rows,
+)

@@ -185,7 +185,8 @@ def _by_group(
         if own:
             # Nudged sideways, so that classes of one size do not hide each other.
             x = np.array([c["train"] for c in own.values()]) * random.uniform(0.96, 1.04, len(own))
-            style = {"color": _COLOURS[group], "label": name, "urls": [f"class-{n}" for n in own]}
+            style: dict[str, Any] = {"color": _COLOURS[group], "label": name, "clip_on": False}
+            style["urls"] = [f"class-{number}" for number in own]
             found.append((list(own.values()), x, style))
     return found
 
