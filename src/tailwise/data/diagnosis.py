@@ -11,8 +11,11 @@ from tailwise.metrics import imbalance_measures
 from tailwise.metrics._imbalance import SHOT_GROUPS, shot_groups
 
 
-def diagnose(manifest: Manifest, shots: tuple[int, int]) -> dict[str, Any]:
-    """What `inspect --json` prints. Counts and measures are those of the training part."""
+def diagnose(manifest: Manifest, shots: tuple[int, int], bursts: str = "") -> dict[str, Any]:
+    """What `inspect --json` prints. Counts and measures are those of the training part.
+
+    `bursts` is a warning that the images seem to come in bursts.
+    """
     classes = dict(sorted(manifest.class_counts().items(), key=lambda item: -item[1]))
     groups = shot_groups(list(classes.values()), shots)
     decoded = (entry for entry in manifest.entries if entry.pixel_digest)
@@ -21,6 +24,7 @@ def diagnose(manifest: Manifest, shots: tuple[int, int]) -> dict[str, Any]:
     ]
     by_group = _grouped((entry for entry in manifest.used() if entry.group), lambda e: e.group)
     diagnosis = {
+        "read_as": getattr(manifest, "read_as", ""),
         "images": sum(classes.values()),
         "classes": classes,
         **imbalance_measures(list(classes.values())),
@@ -36,7 +40,8 @@ def diagnose(manifest: Manifest, shots: tuple[int, int]) -> dict[str, Any]:
         "unscorable": unscorable_classes(manifest.used("train")),
     }
     diagnosis["warnings"] = [*manifest.warnings, *_warnings(manifest, diagnosis)]
-    diagnosis["advice"] = list(_advice(diagnosis))
+    diagnosis["warnings"] += [bursts] * bool(bursts)
+    diagnosis["advice"] = list(_advice(diagnosis, bool(bursts)))
     return diagnosis
 
 
@@ -85,7 +90,7 @@ def _warnings(manifest: Manifest, found: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def _advice(found: dict[str, Any]) -> Iterator[str]:
+def _advice(found: dict[str, Any], bursts: bool) -> Iterator[str]:
     factor, few = found["imbalance_factor"], found["shot_groups"]["few"]
     if factor >= 3:
         yield (
@@ -106,5 +111,5 @@ def _advice(found: dict[str, Any]) -> Iterator[str]:
         )
     if found["duplicates"]:
         yield "Copies are kept on one side of any split, so they need not be removed."
-    if not (found["splits"]["val"] or found["splits"]["test"]):
+    if not (bursts or found["splits"]["val"] or found["splits"]["test"]):
         yield "There is no need to make a split: `tailwise train` scores by cross-validation."

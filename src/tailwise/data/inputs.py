@@ -1,89 +1,117 @@
-"""Unlabelled input for prediction: files, folders or one table, never held in memory at once."""
+"""Unlabelled input for prediction, in any format, never held in memory at once."""
 
-import os
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from tailwise import console
 from tailwise.config import DataOptions
-from tailwise.data.folders import Walk
-from tailwise.data.image_table import ImageTable
-from tailwise.data.manifest import clean_text
-from tailwise.data.tables import TABLE_SUFFIXES
+from tailwise.data.account import announce, boxes_fact
+from tailwise.data.formats import open_data, with_detections
+from tailwise.data.formats.base import Reader, Request
+from tailwise.data.formats.pool import Pool
+from tailwise.data.groups import Grouping
+from tailwise.data.locations import parse
+from tailwise.data.origin import Frame, describe, is_first_process
+from tailwise.data.typed_tables import ORIGINAL_NAME
 from tailwise.errors import TailwiseError
+
+_BOX_COLUMNS = ("box_x", "box_y", "box_width", "box_height")
 
 
 class Inputs:
-    def __init__(self, paths: list[Path], options: DataOptions) -> None:
-        self._paths, self._table, self._label = paths, None, ""
-        # Among several inputs, a missing one gets its row like any other unreadable file.
-        if not any(path.exists() for path in paths):
-            what = f"{paths[0]} does not exist" if paths else "There is no input"
-            raise TailwiseError(f"{what}. Give image files, folders or a table.")
-        if len(paths) == 1 and paths[0].is_file() and paths[0].suffix.lower() in TABLE_SUFFIXES:
-            self._table = table = ImageTable(paths[0], options)
-            if options.label_column or len(table.candidates("label")) == 1:
-                self._label = table.column("label")
-        self._pattern = options.group_pattern
-        self._group = self._table.column("group", required=False) if self._table else ""
-        self.has_groups = bool(self._pattern or self._group)
-        self._ignored = 0
+    def __init__(self, paths: Sequence[Path] | Frame, options: DataOptions) -> None:
+        self._paths, self._request = paths, Request(options, labelled=False)
+        reader = self._reader
+        self._grouping = Grouping(options, reader.root)
+        self._group = "".join(reader.roles.get("group", ()))
+        self._length, boxes, grouped, alone = 0, 0, 0, ""
+        self._has_labels = bool(reader.roles.get("label"))
         # Counting reads a table to its end, so a broken one is refused before any work.
-        self._length = sum(1 for _ in self._table or self._files())
+        for record in reader:
+            self._length += 1
+            self._has_labels |= bool(record.label)
+            boxes += bool(parse(record.location).box)
+            if self.group_of(record.location, record.fields):
+                grouped += 1
+            else:
+                alone = alone or record.location
+        name = _name(paths)
         if not self._length:
-            raise TailwiseError(f"{paths[0]} has no images. Check the path.")
-        if self._ignored:
-            console.note(f"Ignored {console.counted(self._ignored, 'file')}: hidden, or no image.")
+            raise TailwiseError(f"{name} has no images. Check the path.")
+        self._has_boxes, self.has_groups = bool(boxes), bool(grouped)
+        warnings = [*reader.warnings, *self._grouping.warnings(grouped, self._length, alone)]
+        facts = [console.counted(self._length, "image"), "in groups" if grouped else "no groups"]
+        announce(name, reader, facts + boxes_fact(boxes))
+        if is_first_process():
+            if reader.ignored:
+                console.note(
+                    f"Ignored {console.counted(reader.ignored, 'file')}: hidden, or no image."
+                )
+            for warning in warnings:
+                console.warn(warning)
 
     def __len__(self) -> int:
         return self._length
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A reader may hold open files, so another process makes its own."""
+        return {name: value for name, value in vars(self).items() if name != "_reader"}
+
     def extra_columns(self, taken: Collection[str]) -> list[str]:
-        return ["label"] * bool(self._label) + list(self._carried(taken))
+        return [*self._own_columns(), *self._carried(taken)]
 
     def jobs(self, taken: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Each file, with its `path` and its extra columns. `taken` are the output's own."""
-        if not self._table:
-            yield from ((path, {"path": path}) for path in self._files())
-            return
+        """Each location, with its `path` and its extra columns. `taken` are the output's own."""
         carried = self._carried(taken)
-        for row in self._table:
-            fields = {"path": row[self._table.path_column]}
-            if self._label:
-                fields["label"] = clean_text(row[self._label])
-            yield self._table.image_path(row), fields | {n: row[old] for n, old in carried.items()}
+        for record in self._reader:
+            fields: dict[str, Any] = {"path": record.name}
+            if self._has_labels:
+                fields["label"] = record.label
+            if self._has_boxes:
+                box = parse(record.location).box
+                numbers = [round(number, 6) for number in box[:4]] if box else [None] * 4
+                fields |= zip(_BOX_COLUMNS, numbers, strict=True)
+            yield (
+                record.location,
+                fields | {n: record.fields.get(c, "") for n, c in carried.items()},
+            )
 
     def group_of(self, location: str, fields: dict[str, Any]) -> str:
         """The group of one of `jobs`; empty if it has none."""
-        if self._pattern:
-            match = re.search(self._pattern, location)
-            return "/".join(match.groups("") or [match[0]]) if match else ""
-        return clean_text(fields.get(self._group, ""))
+        renamed = f"input_{self._group}"
+        column = (
+            renamed if renamed in fields and renamed not in self._reader.columns else self._group
+        )
+        return self._grouping.of(location, fields.get(column, ""), fields.get(ORIGINAL_NAME, ""))
+
+    @cached_property
+    def _reader(self) -> Reader:
+        if isinstance(self._paths, Sequence):
+            reader: Reader = Pool([Path(path) for path in self._paths], self._request)
+        else:
+            reader = open_data(self._paths, self._request)
+        return with_detections(reader, self._request)
+
+    def _own_columns(self) -> list[str]:
+        return ["label"] * self._has_labels + [*_BOX_COLUMNS] * self._has_boxes
 
     def _carried(self, taken: Collection[str]) -> dict[str, str]:
         """A table's columns, from their names in the output to their own."""
         carried: dict[str, str] = {}
-        if not self._table:
-            return carried
-        same = {("path", self._table.path_column), ("label", self._label)}
-        for column in self._table.columns:
+        columns, roles = self._reader.columns, self._reader.roles
+        own = {*taken, "label", *self._own_columns()}
+        for column in columns:
             name = column
-            while name in (*taken, "label", *carried) or (
-                name != column and name in self._table.columns
-            ):
+            while name in own or name in carried or (name != column and name in columns):
                 name = f"input_{name}"
-            if (column, column) not in same:
+            if not (column in ("path", "label") and roles.get(column) == [column]):
                 carried[name] = column
         return carried
 
-    def _files(self) -> Iterator[str]:
-        for path in self._paths:
-            if not path.is_dir():
-                yield str(path)
-                continue
-            walk = Walk(path)
-            yield from (os.path.join(path, *parts) for parts in walk)
-            yield from walk.unlistable
-            self._ignored += walk.ignored
+
+def _name(paths: Sequence[Path] | Frame) -> str:
+    if not isinstance(paths, Sequence):
+        return describe(paths)
+    return f"{paths[0]} and {len(paths) - 1:,} more" if paths[1:] else str(paths[0])

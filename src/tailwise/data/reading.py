@@ -7,23 +7,22 @@ from pathlib import Path
 
 from tailwise.config import DataOptions
 from tailwise.console import some_of
-from tailwise.data.cifar import is_cifar, read_cifar
-from tailwise.data.folders import read_folder
-from tailwise.data.image_table import read_table
-from tailwise.data.lists import is_list_file, read_lists
+from tailwise.data.entries import manifest_of
+from tailwise.data.formats import open_data, with_detections
+from tailwise.data.formats.base import SEVERAL_CLASSES, UNLABELLED, Reader, Request
+from tailwise.data.formats.listing import EMPTY_LABEL
+from tailwise.data.locations import parse, with_box
 from tailwise.data.manifest import Manifest
-from tailwise.data.origin import Data
+from tailwise.data.origin import Data, describe
 from tailwise.data.run_folder import MANIFEST
 from tailwise.data.scan import scan
-from tailwise.data.tables import TABLE_SUFFIXES
 from tailwise.errors import TailwiseError
-from tailwise.files import PathLike
 
 UNKNOWN_CLASS = "its class has no training image"
 
 
 def read_training_data(
-    data: PathLike,
+    data: Data,
     options: DataOptions,
     amend: Callable[[Manifest], None] | None = None,
     *,
@@ -34,32 +33,36 @@ def read_training_data(
     `amend` may change the scanned manifest before its classes are counted. With `decoded_later`,
     the caller finds the damage that only decoding a large JPEG shows.
     """
-    manifest = _checked(_listed(data, options), data, decoded_later)
+    manifest, reader = _listed(data, options)
+    _check(manifest, reader, data, decoded_later)
     if amend:
         amend(manifest)
     classes = manifest.class_counts()
     if len(classes) < 2:
         found = f"only the class {some_of(list(classes))}" if classes else "no training images"
+        hints = "".join(f" {warning}" for warning in manifest.warnings)
         raise TailwiseError(
-            f"{data} has {found}. Give two classes or more, as DATA/<class>/<image> or as a table."
+            f"{_name(data)} has {found}. Give two classes or more, as DATA/<class>/<image> or as "
+            f"a table.{hints}"
         )
     _skip_unscorable(manifest, classes)
     return manifest
 
 
-def read_test_data(data: PathLike, options: DataOptions, classes: Collection[str]) -> Manifest:
+def read_test_data(data: Data, options: DataOptions, classes: Collection[str]) -> Manifest:
     """The part of DATA to score a model on: its test split, else its val split, else all of it."""
-    manifest = _listed(data, options)
+    manifest, reader = _listed(data, options)
     split = next((s for s in ("test", "val") if manifest.used(s)), "train")
     if split == "train":
         for entry in manifest.entries:
             entry.split = split = "test"
     # The training part is read too, so that a copy of it is left out as it was in the run.
-    _skip_unscorable(_checked(manifest, data), classes)
+    _check(manifest, reader, data)
+    _skip_unscorable(manifest, classes)
     manifest.entries = [entry for entry in manifest.entries if entry.split == split]
     if not manifest.used():
         raise TailwiseError(
-            f"{data} has no image to score. Its labels must be among the model's classes "
+            f"{_name(data)} has no image to score. Its labels must be among the model's classes "
             f"({some_of(list(classes))}), and its images new."
         )
     return manifest
@@ -79,52 +82,55 @@ def check_outside(out: Path, data: Data) -> None:
         )
 
 
-def _listed(data: PathLike, options: DataOptions) -> Manifest:
-    path = Path(os.path.abspath(data))
-    if not path.exists():
-        raise TailwiseError(f"{data} does not exist. Give a folder of class folders, or a table.")
-    if is_cifar(path):
-        return read_cifar(path, options.imbalance_factor)
-    if options.imbalance_factor > 1:
-        raise TailwiseError(
-            "--imbalance-factor applies to CIFAR archives. For other data, draw a subset with "
-            "tailwise.metrics.long_tailed_subset."
-        )
-    if path.is_dir():
-        if options.path_column or options.label_column or options.group_column:
-            raise TailwiseError(
-                f"{data} is a folder, so it has no columns. Give the table instead."
-            )
-        return read_folder(path)
-    if path.suffix.lower() not in TABLE_SUFFIXES:
-        raise TailwiseError(f"Cannot read {data}. Give a folder, or a CSV, TSV or xlsx table.")
-    return (read_lists if is_list_file(path, options) else read_table)(path, options)
+def _name(data: Data) -> str:
+    return os.fspath(data) if isinstance(data, str | os.PathLike) else describe(data)
 
 
-def _checked(manifest: Manifest, data: PathLike, decoded_later: bool = False) -> Manifest:
+def _listed(data: Data, options: DataOptions) -> tuple[Manifest, Reader]:
+    request = Request(options)
+    reader = with_detections(open_data(data, request), request)
+    return manifest_of(_name(data), reader, request), reader
+
+
+def _check(manifest: Manifest, reader: Reader, data: Data, decoded_later: bool = False) -> None:
+    """Scan the files, and stop if so many are unusable that DATA was probably misread."""
     scan(manifest.entries, decoded_later=decoded_later)
-    skipped = [entry for entry in manifest.entries if entry.reason]
-    from_table = not os.path.isdir(data)
-    if skipped and len(skipped) > len(manifest.entries) - (len(skipped) if from_table else 1):
+    if not manifest.entries:
+        raise TailwiseError(
+            f"{_name(data)} has no images. Expected DATA/<class>/<image>, or a table."
+        )
+    entries = [e for e in manifest.entries if e.reason not in (UNLABELLED, SEVERAL_CLASSES)]
+    skipped = [entry for entry in entries or manifest.entries if entry.reason]
+    if skipped and len(skipped) > len(entries) - (len(skipped) if reader.lists_files else 1):
         reason = Counter(entry.reason for entry in skipped).most_common(1)[0][0]
         example = next(entry.path for entry in skipped if entry.reason == reason)
-        remedy = "Check the columns, and --root" if from_table else "Expected DATA/<class>/<image>"
+        remedy = reader.remedy()
+        if "box" in reason:
+            remedy = "Correct the boxes, or classify whole images with --boxes none"
+        elif reason.startswith("split "):
+            remedy = "Write train, val or test in the split column, or give --split-column none"
+        elif reason == EMPTY_LABEL:
+            remedy = "Remove the rows that have no label, or check --label-column"
+        elif "pip install" in reason or "; " in reason:  # it carries its own remedy
+            remedy = ""
         raise TailwiseError(
-            f"{len(skipped):,} of the {len(manifest.entries):,} images in {data} cannot be used; "
-            f"most often: {reason} ({example}). {remedy}."
+            f"{len(skipped):,} of the {len(manifest.entries):,} images in {_name(data)} cannot be "
+            f"used; most often: {reason} ({example}). {remedy}".rstrip(". ")
+            + "."
         )
-    if not manifest.entries:
-        raise TailwiseError(f"{data} has no images. Expected DATA/<class>/<image>, or a table.")
-    return manifest
 
 
 def _skip_unscorable(manifest: Manifest, classes: Collection[str]) -> None:
     earlier: dict[str, str] = {}
+    frames: dict[str, str] = {}  # the first split that has a box of each image
     for split in ("train", "val", "test"):
         entries = manifest.used(split)
         for entry in entries if split != "train" else ():
             if entry.pixel_digest in earlier:
                 entry.reason = f"same pixels as an image in {earlier[entry.pixel_digest]}"
+            elif frames and (other := frames.get(with_box(entry.path, None))):
+                entry.reason = f"another part of its image is in {other}"
             elif entry.label not in classes:
                 entry.reason = UNKNOWN_CLASS
+        frames = {with_box(e.path, None): split for e in entries if parse(e.path).box} | frames
         earlier = {entry.pixel_digest: split for entry in entries} | earlier

@@ -8,6 +8,10 @@ from typing import Any
 
 from tailwise.files import replacing
 
+MAX_CELL = 1_000_000
+# The limit is process-wide, and by default refuses the outline of one detailed object.
+csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+
 # Apostrophes already there count too, or reading could not tell them from ours.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 

@@ -5,22 +5,25 @@ import csv
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from tailwise.console import some_of
 from tailwise.data.images import SUFFIXES
 from tailwise.data.manifest import clean_text
-from tailwise.data.spreadsheet import unescape
+from tailwise.data.spreadsheet import MAX_CELL, unescape
 from tailwise.errors import TailwiseError, first_line
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 LABEL_NAMES = ("label", "class", "category", "species")
-MAX_BYTES = 200_000_000
-MAX_ROWS = 1_000_000
-_MAX_LINE = 1_000_000
+MAX_BYTES = 2_000_000_000
+MAX_ROWS = 10_000_000
+_MAX_WORKBOOK_BYTES = 200_000_000
+_BYTES_PER_READ = 1 << 22
+_COLUMN_TYPES = {"[t]", "[f]"}  # the row below EcoTaxa's header
 _HEADER_SEARCH_ROWS = 50
 
 
@@ -31,6 +34,15 @@ class Role:
     usual: tuple[str, ...]
     remedy: str
     given: str = ""
+    rarer: tuple[str, ...] = ()  # these count only where no column has a usual name
+
+
+class NoColumn(TailwiseError):
+    """The table may be about something else."""
+
+    def __init__(self, message: str, role: str = "") -> None:
+        super().__init__(message)
+        self.role = role
 
 
 class Table:
@@ -41,6 +53,7 @@ class Table:
         check_size(path)
         self._delimiter, self._header_row, self._header = self._find_header()
         self.columns = _distinct(self._header)
+        self.name = str(path)
 
     def __iter__(self) -> Iterator[dict[str, str]]:
         rows = islice(enumerate(self._cells(self._delimiter), 1), self._header_row + 1, None)
@@ -50,7 +63,7 @@ class Table:
                     f"Row {number} of {self.path} has more cells than the header. Name every "
                     "column, and put quotes around a cell that contains the separator."
                 )
-            if any(cell.strip() for cell in cells):
+            if any(cell.strip() for cell in cells) and not _names_types(cells):
                 yield dict.fromkeys(self.columns, "") | dict(zip(self.columns, cells, strict=False))
 
     def candidates(self, role: str) -> list[str]:
@@ -62,10 +75,15 @@ class Table:
         if len(found) == 1 or not (found or required or given):
             return "".join(found)
         wanted = f"column '{given}'" if given else f"{role} column"
-        raise TailwiseError(
-            f"{self.path} has {'more than one' if found else 'no'} {wanted}. "
+        message = (
+            f"{self.name} has {'more than one' if found else 'no'} {wanted}. "
             f"Its columns are {some_of(self.columns, 30)}. {self._roles[role].remedy}."
         )
+        raise TailwiseError(message) if found else NoColumn(message, role)
+
+    def named(self, *names: str) -> list[str]:
+        """The columns of these names, in this order, whatever their case and spacing."""
+        return [column for name in names for column in self.columns if plain(column) == name]
 
     def _find_header(self) -> tuple[str, int, list[str]]:
         """The row and the separator that show the most roles, since titles may come first."""
@@ -81,19 +99,25 @@ class Table:
         def likeness(row: tuple[str, int, list[str]]) -> tuple[int, ...]:
             _, number, cells = row
             filled = sum(map(bool, cells))
-            found = [bool(self._matches(role, cells)) for role in list(self._roles)[:2]]
-            return (*found, min(filled, 2), -number, filled)
+            roles = list(self._roles)[:2]
+            usual = [bool(self._matches(role, cells, rarer=False)) for role in roles]
+            found = [bool(self._matches(role, cells)) for role in roles]
+            return (*found, *usual, min(filled, 2), -number, filled)
 
         if not any(any(cells) for _, _, cells in rows):
             raise TailwiseError(f"{self.path} is empty. It needs a header, with rows below it.")
         return max(rows, key=likeness)
 
-    def _matches(self, role: str, header: list[str]) -> list[int]:
+    def _matches(self, role: str, header: list[str], rarer: bool = True) -> list[int]:
         if given := clean_text(self._roles[role].given):
             exact = [i for i, name in enumerate(_distinct(header)) if name == given]
-            return exact or [i for i, name in enumerate(header) if _plain(name) == _plain(given)]
-        free = {*self._roles[role].usual} - {_plain(other.given) for other in self._roles.values()}
-        return [i for i, name in enumerate(header) if _plain(name) in free]
+            return exact or [i for i, name in enumerate(header) if plain(name) == plain(given)]
+        taken = {plain(other.given) for other in self._roles.values() if other.given}
+        names = {i: name for i, name in enumerate(map(plain, header)) if name not in taken}
+        found = [i for i, name in names.items() if name in self._roles[role].usual]
+        if found or not rarer:
+            return found
+        return [i for i, name in names.items() if name in self._roles[role].rarer]
 
     def _cells(self, delimiter: str, strict: bool = True) -> Iterator[list[str]]:
         if self.path.suffix.lower() == ".xlsx":
@@ -118,39 +142,56 @@ class Table:
 
 def check_size(path: Path) -> None:
     """Refuse a table beyond the limits, without parsing it."""
-    size, rows = path.stat().st_size, 0
+    if not path.is_file():
+        raise TailwiseError(f"{path} is not a file. Check the path.")
+    size, limit, feeds, returns = path.stat().st_size, MAX_BYTES, 0, 0
     if path.suffix.lower() == ".xlsx" and zipfile.is_zipfile(path):
+        limit = min(limit, _MAX_WORKBOOK_BYTES)
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
-    elif size <= MAX_BYTES:
-        content = path.read_bytes()
-        rows = max(content.count(b"\n"), content.count(b"\r")) - 1
-    if size > MAX_BYTES or rows > MAX_ROWS:
-        raise _too_large(path)
+    elif MAX_ROWS < size <= limit:
+        with path.open("rb") as file:
+            while max(feeds, returns) <= MAX_ROWS + 1 and (part := file.read(_BYTES_PER_READ)):
+                feeds, returns = feeds + part.count(b"\n"), returns + part.count(b"\r")
+    if size > limit or max(feeds, returns) > MAX_ROWS + 1:
+        raise too_large(path)
 
 
 def text_lines(path: Path, encoding: str) -> Iterator[str]:
+    with open_text(path, encoding) as file:
+        while line := file.readline(MAX_CELL + 3):
+            if len(line) > MAX_CELL and len(line.rstrip("\r\n")) > MAX_CELL:
+                raise too_large(path)
+            yield line
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
     try:
         codec = codecs.lookup(encoding).name
-        with path.open(encoding="utf-8-sig" if codec == "utf-8" else codec, newline="") as file:
-            while line := file.readline(_MAX_LINE):
-                if len(line) == _MAX_LINE:
-                    raise _too_large(path)
-                yield line
+        file = path.open(encoding="utf-8-sig" if codec == "utf-8" else codec, newline="")
     except LookupError as error:
         raise TailwiseError(f"--encoding '{encoding}' is unknown. Try cp1252 or utf-16.") from error
+    try:
+        with file:
+            yield file
     except UnicodeError as error:
         raise TailwiseError(
-            f"{path} is not {encoding.upper()} text. Save it as CSV UTF-8, or name its encoding "
+            f"{path} is not {encoding.upper()} text. Save it as UTF-8, or name its encoding "
             "with --encoding (cp1252 and utf-16 are usual on Windows)."
         ) from error
 
 
-def _too_large(path: Path) -> TailwiseError:
+def too_large(path: object) -> TailwiseError:
     return TailwiseError(
-        f"{path} is beyond the limit for a table: {MAX_ROWS:,} rows, {MAX_BYTES // 10**6} MB "
-        f"unpacked and {_MAX_LINE:,} characters a line. Drop spare columns or rows, or use folders."
+        f"{path} is beyond the limit for a table: {MAX_ROWS:,} rows, {MAX_BYTES // 10**9} GB "
+        f"({_MAX_WORKBOOK_BYTES // 10**6} MB unpacked for xlsx), and {MAX_CELL:,} characters a "
+        "line or a cell. Drop spare columns or rows, or use folders."
     )
+
+
+def _names_types(cells: list[str]) -> bool:
+    return cells[0].strip() in _COLUMN_TYPES and {c.strip() for c in cells} <= {"", *_COLUMN_TYPES}
 
 
 def _sheet_cells(path: Path) -> Iterator[list[str]]:
@@ -164,7 +205,7 @@ def _sheet_cells(path: Path) -> Iterator[list[str]]:
             sheet.reset_dimensions()  # some programs declare the wrong ones
             for number, row in enumerate(sheet.iter_rows()):
                 if number > MAX_ROWS and any(cell.value is not None for cell in row):
-                    raise _too_large(path)
+                    raise too_large(path)
                 yield [_as_shown(cell) for cell in row]
         finally:
             book.close()
@@ -193,8 +234,8 @@ def _holds_rows(cell: str) -> bool:
     return any(suffix + after in later_lines for suffix in SUFFIXES for after in ",;\t|\r\n")
 
 
-def _plain(name: str) -> str:
-    return "".join(c for c in name.casefold() if c not in " _-")
+def plain(name: str) -> str:
+    return "".join(c for c in name.casefold() if c not in " _-.")
 
 
 def _distinct(header: list[str]) -> list[str]:

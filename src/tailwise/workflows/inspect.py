@@ -1,19 +1,20 @@
 """tailwise inspect"""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from tailwise.config import Options, data_options, resolve
 from tailwise.data import run_folder
+from tailwise.data.burst_signs import burst_warning
 from tailwise.data.diagnosis import diagnose
+from tailwise.data.origin import Data, describe
 from tailwise.data.reading import check_outside, read_training_data
 from tailwise.errors import TailwiseError
 from tailwise.files import PathLike
 
 
 def inspect(
-    data: PathLike,
+    data: Data,
     out: PathLike | None = None,
     *,
     shots: tuple[int, int] = Options.shots,
@@ -21,22 +22,23 @@ def inspect(
 ) -> dict[str, Any]:
     """Diagnose a data set, with no model and no download. Returns what `--json` prints.
 
-    With `out`, also writes the manifest, the charts and a page there.
+    `data` is a path, or a pandas or polars frame. With `out`, also writes the manifest, the
+    charts and a page there.
     """
     shots = resolve({"shots": shots}).shots
     if out is not None:
         _check_out(Path(out), data)
     manifest = read_training_data(data, data_options(options))
-    diagnosis = diagnose(manifest, shots)
+    diagnosis = diagnose(manifest, shots, burst_warning(manifest.used("train")))
     if out is not None:
         from tailwise.report.pages import write_data_report
 
-        write_data_report(Path(out), os.path.abspath(data), diagnosis)
+        write_data_report(Path(out), describe(data), diagnosis, manifest)
         manifest.write(Path(out) / run_folder.MANIFEST)
     return diagnosis
 
 
-def _check_out(out: Path, data: PathLike) -> None:
+def _check_out(out: Path, data: Data) -> None:
     check_outside(out, data)
     if name := run_folder.first_present(out):
         raise TailwiseError(f"{out} has a {name} that is not from inspect. Choose another --out.")

@@ -7,6 +7,7 @@ import hashlib
 import io
 import pickle
 import tarfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ import numpy as np
 from PIL import Image
 
 from tailwise.console import progress
-from tailwise.data.manifest import Entry, Manifest, clean_text
+from tailwise.data.formats.base import Reader, Record, Request
+from tailwise.data.manifest import clean_text
 from tailwise.errors import TailwiseError, first_line
 from tailwise.files import cache_folder
 from tailwise.metrics import long_tailed_subset
@@ -48,7 +50,16 @@ def is_cifar(path: Path) -> bool:
     return path.name.lower().endswith((".tar.gz", ".tgz", ".tar"))
 
 
-def read_cifar(path: Path, imbalance_factor: float) -> Manifest:
+class Cifar(Reader):
+    def __init__(self, path: Path, request: Request) -> None:
+        super().__init__("a CIFAR archive", str(cache_folder().absolute() / "cifar"))
+        self._records = _unpacked(path, request.options.imbalance_factor)
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self._records)
+
+
+def _unpacked(path: Path, imbalance_factor: float) -> list[Record]:
     try:
         members = _members(path)
         meta = _unpickle(next(members[name] for name in _META if name in members))
@@ -67,7 +78,7 @@ def read_cifar(path: Path, imbalance_factor: float) -> Manifest:
             "Unpack any other archive, and give its folder."
         ) from error
 
-    entries = []
+    records = []
     for split, (images, labels) in splits.items():
         rows = np.arange(len(labels))
         if split == "train" and imbalance_factor > 1:
@@ -78,9 +89,9 @@ def read_cifar(path: Path, imbalance_factor: float) -> Manifest:
             for row in rows:
                 file = folder.absolute() / f"{split}-{row}.png"
                 _write_once(file, Image.fromarray(images[row]))
-                entries.append(Entry(str(file), names[labels[row]], split=split))
+                records.append(Record(str(file), str(file), names[labels[row]], split=split))
                 advance(1)
-    return Manifest(entries)
+    return records
 
 
 def _write_once(file: Path, image: Image.Image) -> None:

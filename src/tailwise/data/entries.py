@@ -1,0 +1,92 @@
+"""A reader's records as the entries of a manifest."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from tailwise.console import counted
+from tailwise.data.account import ReadManifest, announce, boxes_fact
+from tailwise.data.formats.base import SEVERAL_CLASSES, Reader, Request
+from tailwise.data.formats.listing import Listing
+from tailwise.data.groups import Grouping, tie_crops
+from tailwise.data.locations import parse
+from tailwise.data.manifest import SPLIT_NAMES, Entry
+from tailwise.data.typed_tables import ORIGINAL_NAME
+
+
+def manifest_of(name: str, reader: Reader, request: Request) -> ReadManifest:
+    """Also says how it was read."""
+    grouping, entries = Grouping(request.options, reader.root), []
+    seen: set[tuple[str, str, str]] = set()
+    source = "--group-pattern" if request.options.group_pattern else "DICOM's patients"
+    for record in reader:
+        group = grouping.of(record.location, record.group, record.fields.get(ORIGINAL_NAME, ""))
+        split = record.split or ("" if "train, val" in record.reason else "train")
+        entry = Entry(record.location, record.label, group, split, record.reason)
+        if reader.lists_files:
+            if (key := (entry.path, entry.label, split)) in seen:
+                entry.reason = entry.reason or "row given twice"
+            seen.add(key)
+        entries.append(entry)
+    manifest = ReadManifest(entries, reader.ignored, list(reader.warnings))
+    if reader.lists_files:
+        _skip_listed_classes(entries)
+    used = manifest.used()
+    alone = [entry.path for entry in used if not entry.group]
+    manifest.warnings += grouping.warnings(len(used) - len(alone), len(used), "".join(alone[:1]))
+    groups = {entry.group for entry in used} - {""}
+    if len(groups) == 1 and not alone and _are_assumed(reader, request):
+        manifest.warnings.append(
+            f"Every image is of '{groups.pop()}', so there are no groups to hold out, and the "
+            "scores hold only for that one site or patient."
+        )
+        for entry in entries:
+            entry.group = ""
+    tie_crops(used, reader.root)
+    if isinstance(reader, Listing) and request.wants_splits:
+        manifest.warnings += _held_out_folders(used, reader.root)
+
+    splits = Counter(entry.split for entry in used)
+    sizes = ", ".join(f"{splits[s]:,} {s}" for s in ("train", "val", "test") if splits[s])
+    facts = [sizes if splits.keys() - {"train"} else "no splits"]
+    facts += [counted(len(groups), "group") if groups else "no groups"]
+    if groups and (request.options.group_pattern or not reader.roles.get("group")):
+        facts[-1] += f" from {source}"
+        reader.roles.pop("group", None)
+    facts += boxes_fact(sum(bool(parse(entry.path).box) for entry in used))
+    announce(name, reader, facts)
+    manifest.read_as = f"{reader.format}: {'; '.join(facts)}"
+    return manifest
+
+
+def _are_assumed(reader: Reader, request: Request) -> bool:
+    """Whether the groups are the format's own, and not the user's choice."""
+    options, columns = request.options, [c.lower() for c in reader.roles.get("group", ())]
+    return not (options.group_column or options.group_pattern or "group" in columns)
+
+
+def _skip_listed_classes(entries: list[Entry]) -> None:
+    """`cat;dog` is two classes if each also stands alone. Otherwise it is a name."""
+    labels = {entry.label for entry in entries}
+    parts = {label: {*re.split(r"\s*[;|,]\s*", label)} for label in labels}
+    lists = {label for label in labels if len(parts[label]) > 1 and parts[label] <= labels - {""}}
+    for entry in entries if lists else ():
+        if entry.label in lists:
+            entry.label, entry.reason = "", entry.reason or SEVERAL_CLASSES
+
+
+def _held_out_folders(entries: list[Entry], root: str) -> Iterator[str]:
+    if any(entry.split != "train" for entry in entries):
+        return
+    places = Counter((os.path.dirname(entry.path), entry.label) for entry in entries)
+    found = Counter[str]()
+    for (folder, label), count in places.items():
+        names = folder.removeprefix(root).split(os.sep) if folder.startswith(root) else []
+        for split in {SPLIT_NAMES.get(name.lower(), "") for name in names if name != label}:
+            found[split] += count
+    if found["train"] and (held := found["val"] + found["test"]):
+        yield (
+            f"The table has no split column, so it trains on {counted(held, 'image')} from val or "
+            "test folders. Add a column called split, or give --split-column none."
+        )

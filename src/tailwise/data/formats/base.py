@@ -1,0 +1,76 @@
+"""What every reader is given, and what it gives."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tailwise.config import DataOptions
+from tailwise.data.split_names import NONE
+from tailwise.errors import TailwiseError
+
+UNLABELLED = "not labelled"
+SEVERAL_CLASSES = "labelled with several classes"
+_NO_CLASS = {"no_label", "no label", "no-label", "nolabel", "unlabeled", "unlabelled"}
+
+
+@dataclass(frozen=True)
+class Request:
+    options: DataOptions
+    labelled: bool = True  # False for a pool, where labels are optional and splits mean nothing
+    folder: str = ""  # DATA, if the file was found in that folder and not named by the user
+    split: str = ""  # the split that the file's place in that folder gives it
+
+    @property
+    def wants_boxes(self) -> bool:
+        """Whether a format's own boxes count: --boxes replaces them, or turns them off."""
+        return not self.options.boxes
+
+    @property
+    def wants_splits(self) -> bool:
+        return self.labelled and self.options.split_column.lower() != NONE
+
+    def root(self, default: Path) -> str:
+        if (root := self.options.root) and not os.path.isdir(root):
+            raise TailwiseError(f"--root {root} is not a folder. Check the path.")
+        return os.path.abspath(root or default)
+
+
+@dataclass(slots=True)
+class Record:
+    """One image, or one box of an image."""
+
+    location: str
+    name: str  # the location as the input writes it
+    label: str = ""
+    group: str = ""
+    split: str = ""  # empty where the input does not say
+    reason: str = ""  # why it cannot be trained on
+    fields: dict[str, str] = field(default_factory=dict)  # the cells that predictions carry
+
+
+class Reader(ABC):
+    """One input in one format. Its records can be gone through any number of times."""
+
+    def __init__(self, format: str, root: str) -> None:
+        self.format = format  # as in "Read DATA as ..."
+        self.root = root  # where its paths start
+        self.columns: list[str] = []  # of the records' fields
+        self.roles: dict[str, list[str]] = {}  # the columns that give paths, labels and so on
+        self.remarks: list[str] = []  # what else was assumed
+        self.warnings: list[str] = []
+        self.ignored = 0  # files that are no images, or that nothing labels
+        self.lists_files = True  # so some of them may be missing by mistake
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Record]: ...
+
+    def remedy(self) -> str:
+        """What to do when most records cannot be used."""
+        return "Check the columns, and --root"
+
+
+def is_class(label: str) -> bool:
+    """False for the names under which labelling tools put what nobody has labelled."""
+    return label.lower().strip("_") not in _NO_CLASS

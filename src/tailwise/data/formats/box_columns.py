@@ -1,0 +1,96 @@
+"""The columns in which a table gives a box."""
+
+import re
+
+from tailwise.console import some_of
+from tailwise.data.formats.listing import Listing, Row
+from tailwise.data.formats.marks import BAD_BOX, box_of
+from tailwise.data.images import UnreadableImage, decode
+from tailwise.data.locations import Box, parse
+
+_SIZES = (("width", "height"), ("w", "h"))
+_NAMES = {
+    "corners": [
+        *(("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"), ("x0", "y0", "x1", "y1")),
+        *(("left", "top", "right", "bottom"), ("xtl", "ytl", "xbr", "ybr")),
+    ],
+    "centre and size": [
+        (*centre, *size)
+        for centre in (("xcenter", "ycenter"), ("centerx", "centery"), ("cx", "cy"))
+        for size in _SIZES
+    ],
+    "top left corner and size": [
+        (*corner, *size)
+        for corner in (("x", "y"), ("left", "top"), ("xmin", "ymin"))
+        for size in _SIZES
+    ],
+}
+_PREFIXES = ("bbox", "box", "roi", "")
+_NUMBER = re.compile(r"-?\d+(?:\.\d*)?(?:e-?\d+)?")
+_IMAGES_CHECKED = 8
+_OVERHANG = 1.1
+
+
+class BoxColumns:
+    def __init__(self, listing: Listing) -> None:
+        self._listing, self._layout, self._columns = listing, "", list[str]()
+        if not listing.request.wants_boxes:
+            return
+        self._find()
+        if self._columns and (doubt := self._doubt()):
+            listing.warnings.append(f"Whole images are used: {doubt}, or give --boxes none.")
+            self._columns = []
+        if self._columns:
+            listing.roles[f"box ({self._layout})"] = self._columns
+
+    def of(self, row: Row) -> Box | None:
+        cells = [row[column].strip() for column in self._columns]
+        if all(cell in ("", "NA", "NaN", "nan", "[]") for cell in cells):
+            return None
+        try:
+            numbers = _NUMBER.findall(cells[0]) if len(cells) == 1 else cells
+            x, y, a, b = (float(number.replace(",", ".")) for number in numbers)
+        except ValueError:
+            return BAD_BOX
+        if self._layout == "corners":
+            return box_of((x, y, a - x, b - y), max(a, b) <= 1)
+        return box_of(
+            (x - a / 2, y - b / 2, a, b) if "centre" in self._layout else (x, y, a, b), None
+        )
+
+    def _find(self) -> None:
+        table = self._listing.table
+        for prefix in _PREFIXES:
+            for layout, spellings in _NAMES.items():
+                for names in spellings:
+                    if len(found := table.named(*(prefix + name for name in names))) == 4:
+                        self._layout, self._columns = layout, found
+                        return
+        cells = ((c, row[c]) for c in table.named("bbox", "box") for row in self._listing.sample)
+        listed = next((column for column, cell in cells if len(_NUMBER.findall(cell)) == 4), "")
+        if listed:
+            self._layout, self._columns = "top left corner and size", [listed]
+
+    def _doubt(self) -> str:
+        listing, names = self._listing, some_of(self._columns)
+        boxed = [(row, box) for row in listing.sample if (box := self.of(row))]
+        if boxed and all(box == BAD_BOX for _, box in boxed):
+            return f"the columns {names} hold no boxes. Correct them"
+        if len(self._columns) == 1 and all(b.width > b.x and b.height > b.y for _, b in boxed):
+            return (
+                f"{names} could hold two corners, or a corner and a size. Put its numbers in the "
+                "columns xmin, ymin, xmax and ymax"
+            )
+        fits = []
+        for row, box in boxed[:: 1 + len(boxed) // _IMAGES_CHECKED]:
+            location = listing.finder(listing.name_in(row))
+            try:
+                if not (box.relative or parse(location).box):
+                    side = _OVERHANG * max(decode(location, 1)[1])
+                    fits.append(max(box.x + box.width, box.y + box.height) <= side)
+            except UnreadableImage:
+                continue
+        # Tables of images that are already cut out often say where they were cut from.
+        if 2 * sum(fits) < len(fits):
+            return f"the boxes in {names} lie outside their images. List the uncut images"
+        return ""

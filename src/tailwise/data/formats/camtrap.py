@@ -1,0 +1,113 @@
+"""Camtrap DP: a package of tables of deployments, media and observations."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from tailwise.data.documents import Shelf
+from tailwise.data.formats.annotated import Annotated, malformed
+from tailwise.data.formats.base import Request
+from tailwise.data.formats.listing import Row
+from tailwise.data.formats.marks import Mark, box_of
+from tailwise.data.locations import Box
+from tailwise.data.manifest import clean_text
+from tailwise.data.tables import Role, Table
+from tailwise.errors import TailwiseError
+
+_FORMAT = "Camtrap DP"
+_MISSING = ("NA", "NaN", "nan")
+_BOX = ("bboxX", "bboxY", "bboxWidth", "bboxHeight")
+_WITHOUT_SPECIES = ("blank", "human", "vehicle")
+
+
+class Camtrap(Annotated):
+    def __init__(self, path: Path, package: Shelf, request: Request) -> None:
+        self._path, self._options = path, request.options
+        self._label = request.options.label_column
+        with malformed(path, _FORMAT):
+            self._resources = {
+                r["name"]: r["path"] for r in package.get("resources") if "path" in r
+            }
+            self._places = {row["deploymentID"]: row for row in self._rows("deployments")}
+            self._shelf = Shelf(self._joined())
+        placed = self._places and all(row.get("locationID") for row in self._places.values())
+        groups = ("locationID",) if placed else ("deploymentID",)
+        super().__init__(_FORMAT, path, request, "filePath", groups)
+        self.remarks.append(f"labels from the observations' '{self._label or 'scientificName'}'")
+
+    def images(self) -> Iterator[Mapping[str, Any]]:
+        for medium in self._shelf.get("media"):
+            place = self._places.get(medium["deploymentID"], {})
+            yield {k: place[k] for k in ("locationID", "locationName") if k in place} | medium
+
+    def marks(self, image: Mapping[str, Any]) -> list[Mark]:
+        """What is said of the image itself, or else of its event. People overrule machines."""
+        seen = [o for o in self._shelf.get("image", image["mediaID"]) if self._name(o) or _box(o)]
+        if not any(map(self._name, seen)):
+            of_event = [o for o in self._events(image) if self._name(o)]
+            boxes = [box for observation in seen if (box := _box(observation))] or [None]
+            names = [self._name(observation) for observation in _by_people(of_event)] or [""]
+            return [Mark(name, box) for name in names for box in boxes]
+        named = _by_people([observation for observation in seen if self._name(observation)])
+        return [Mark(self._name(observation), _box(observation)) for observation in named]
+
+    def _name(self, observation: Row) -> str:
+        kind = observation.get("observationType", "")
+        name = clean_text(observation.get(self._label or "scientificName", ""))
+        return name or (kind if kind in _WITHOUT_SPECIES else "")
+
+    def _events(self, image: Mapping[str, Any]) -> Iterator[Row]:
+        if event := image.get("eventID") or image.get("sequenceID"):
+            yield from self._shelf.get("event", event)
+        elif image.get("timestamp"):
+            taken = _time(image["timestamp"])
+            for key in (f"{image['deploymentID']} {taken.date()}", f"{image['deploymentID']} "):
+                for start, end, observation in self._shelf.get("period", key):
+                    if start <= taken <= end:
+                        yield observation
+
+    def _joined(self) -> Iterator[tuple[str, str, Any]]:
+        for medium in self._rows("media"):
+            if not medium.get("fileMediatype", "").startswith(("video", "audio")):
+                yield "media", "", medium
+        for row in self._rows("observations"):
+            if row.get("mediaID") and row.get("observationLevel") != "event":
+                yield "image", row["mediaID"], row
+                continue
+            yield "event", row.get("eventID") or row.get("sequenceID", ""), row
+            if row.get("eventStart") and row.get("eventEnd"):
+                start, end = _time(row["eventStart"]), _time(row["eventEnd"])
+                day = start.date() if start.date() == end.date() else ""
+                yield "period", f"{row['deploymentID']} {day}", (start, end, row)
+
+    def _rows(self, resource: str) -> Iterator[Row]:
+        if resource == "deployments" and resource not in self._resources:
+            return
+        files = self._resources[resource]
+        for file in [files] if isinstance(files, str) else files:
+            roles = {"deployment": Role(("deploymentid",), "Export the package again")}
+            if resource == "observations" and self._label:
+                roles["label"] = Role((), "Name one with --label-column", self._label)
+            if not (self._path.parent / file).is_file():
+                raise TailwiseError(f"{self._path} lists {file}. Put that table beside it.")
+            table = Table(self._path.parent / file, self._options.encoding, roles)
+            table.column("deployment")
+            if "label" in roles:
+                self._label = table.column("label")
+            for row in table:
+                yield {name: "" if c.strip() in _MISSING else c.strip() for name, c in row.items()}
+
+
+def _by_people(observations: list[Row]) -> list[Row]:
+    return [o for o in observations if o.get("classificationMethod") != "machine"] or observations
+
+
+def _box(observation: Row) -> Box | None:
+    cells = [observation.get(name, "") for name in _BOX]
+    return box_of(cells, True) if any(cells) else None
+
+
+def _time(text: str) -> datetime:
+    time = datetime.fromisoformat(text)
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)

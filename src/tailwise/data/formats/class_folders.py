@@ -1,0 +1,125 @@
+"""Labels and splits from the names of folders."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from tailwise.console import some_of
+from tailwise.data.formats.base import UNLABELLED, Reader, Record, Request, is_class
+from tailwise.data.manifest import SPLIT_NAMES, clean_text
+from tailwise.data.split_names import split_in
+from tailwise.data.walking import Parts, Walk
+
+
+class ClassFolders(Reader):
+    """`<class>/...`, `<split>/<class>/...` or `<class>/<split>/...`."""
+
+    def __init__(self, walk: Walk, files: list[Parts], request: Request) -> None:
+        super().__init__("class folders", str(walk.root))
+        self.ignored, self.lists_files = walk.ignored, False
+        self._walk, self._files = walk, files
+        self._level = request.options.class_level or 1
+        self.splits = self._split_folders() if request.wants_splits else {}
+        self._repeated = self._repeated_folders()
+        self._splits_inside = request.wants_splits and self._has_splits_inside()
+        if self._level > 1:
+            self.format += f" {self._level} levels down"
+        if self.splits:
+            self.remarks.append(f"splits from the folders {some_of(list(self.splits))}")
+        if self._splits_inside:
+            self.remarks.append("splits from the folders inside each class")
+        if not request.options.class_level:
+            self._warn_of_deeper_classes()
+
+    def __iter__(self) -> Iterator[Record]:
+        yield from map(self._record, self._files)
+        yield from (Record(f, f, reason="folder cannot be listed") for f in self._walk.unlistable)
+
+    def remedy(self) -> str:
+        if self._level > 1:
+            return "Give a smaller --class-level"
+        if self.splits:
+            return (
+                "Expected DATA/<split>/<class>/<image>, or a table of labels in the folder. "
+                "If these folders are classes, add --split-column none"
+            )
+        beside = sorted(Path(self.root).parent.glob("*.[ct]sv"))[:1]
+        table = "".join(f", or give {file} as DATA with --root {self.root}" for file in beside)
+        return f"Expected DATA/<class>/<image>{table}"
+
+    def _record(self, parts: Parts) -> Record:
+        path = os.path.join(self.root, *parts)
+        record = Record(path, path, split=self.splits.get(parts[0], ""))
+        folders = self._below_split(parts)
+        if self.splits and not record.split:
+            record.reason = "outside the train, val and test folders"
+        elif not all(map(is_class, folders[: self._level])):
+            record.reason = UNLABELLED
+        elif len(folders) < self._level or not (label := clean_text(folders[self._level - 1])):
+            record.reason = "not inside a class folder"
+        else:
+            record.label = label
+            if self._splits_inside and folders[self._level :]:
+                record.split = SPLIT_NAMES.get(folders[self._level].lower(), "")
+        return record
+
+    def _below_split(self, parts: Parts) -> Parts:
+        return parts[(parts[0] in self.splits) + (parts[0] in self._repeated) : -1]
+
+    def _split_folders(self) -> dict[str, str]:
+        nesting, inside = Counter[str](), defaultdict[str, set[str]](set)
+        for parts in self._files:
+            if len(parts) > 1:
+                nesting[parts[0]] += 1 if len(parts) > 2 else -1
+                inside[parts[0]].update(parts[1:-1])
+        named = {top: split for top in nesting if (split := split_in(top)[0])}
+        exact = {top: split for top, split in named.items() if top.lower() in SPLIT_NAMES}
+        # A class may be called "train" too. A split keeps its images a level further down.
+        nested = {top: split for top, split in named.items() if nesting[top] > 0}
+        # So may "bullet_train" and "test_tube". Splits differ only in the word that names them.
+        families = defaultdict[Parts, dict[str, str]](dict)
+        for top, split in named.items():
+            if top in exact or split not in exact.values():
+                families[split_in(top)[1]][top] = split
+        family = max(families.values(), key=lambda f: len({*f.values()}), default={})
+        if len(named) == len(nesting) and nested and set.intersection(*map(inside.get, nested)):  # type: ignore[arg-type]
+            family = {top: split for one in families.values() for top, split in one.items()}
+        kinds, deep = {*family.values()}, family.keys() & nested.keys()
+        paired = len(kinds) > 1 and "train" in kinds
+        if (
+            len(exact.keys() & nested.keys()) > 1
+            or (len(family) == len(nesting) and (deep or paired))
+            or (paired and len(deep) > 1)
+            or (paired and deep and all(nesting[top] < 0 for top in nesting if top not in family)
+                and 2 * len(family) > len(nesting))
+        ):  # fmt: skip
+            return family | exact
+        if doubtful := [top for top in nested if top in exact or len({*nested.values()}) > 1]:
+            self.warnings.append(
+                f"'{doubtful[0]}' is read as a class, since its neighbours are not named like "
+                f"splits. If it is a split, give {Path(self.root, doubtful[0])} as DATA."
+            )
+        return {}
+
+    def _repeated_folders(self) -> set[str]:
+        """Unpacking `seg_train.zip` into a folder of its own gives `seg_train/seg_train/`."""
+        once = {parts[0] for parts in self._files if len(parts) < 4 or parts[1] != parts[0]}
+        return self.splits.keys() - once
+
+    def _has_splits_inside(self) -> bool:
+        below = (self._below_split(parts)[self._level :] for parts in self._files)
+        names = {folders[0].lower() for folders in below if folders}
+        splits = {SPLIT_NAMES.get(name) for name in names}
+        return not self.splits and None not in splits and "train" in splits and len(splits) > 1
+
+    def _warn_of_deeper_classes(self) -> None:
+        inside = (f for parts in self._files if not self.splits or parts[0] in self.splits
+                  if (f := self._below_split(parts)) and is_class(f[0]))  # fmt: skip
+        found = {folders[:2] for folders in inside}
+        if found and all(len(f) == 2 for f in found) and not self._splits_inside:
+            outer, inner = min(found)
+            self.warnings.append(
+                f"Every image is in a folder inside its class, such as '{outer}/{inner}'. If the "
+                f"class is '{inner}', add --class-level 2; if it is '{outer}', --class-level 1."
+            )

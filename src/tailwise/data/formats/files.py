@@ -1,0 +1,68 @@
+"""Which reader a file needs."""
+
+from pathlib import Path
+
+from tailwise.data.documents import read_document
+from tailwise.data.formats.base import Reader, Request
+from tailwise.data.formats.camtrap import Camtrap
+from tailwise.data.formats.coco import Coco
+from tailwise.data.formats.cvat import Cvat
+from tailwise.data.formats.label_studio import LabelStudio
+from tailwise.data.formats.listing import roles
+from tailwise.data.formats.lists import Lists, is_list_file
+from tailwise.data.formats.megadetector import MegaDetector, is_results
+from tailwise.data.formats.table import ImageTable
+from tailwise.data.tables import TABLE_SUFFIXES, NoColumn, Table
+from tailwise.data.typed_tables import (
+    LINES_SUFFIXES,
+    PARQUET_SUFFIXES,
+    ParquetTable,
+    RowTable,
+    lines_table,
+)
+from tailwise.errors import TailwiseError
+
+SUFFIXES = (*TABLE_SUFFIXES, *LINES_SUFFIXES, *PARQUET_SUFFIXES, ".json", ".xml")
+
+
+def read_file(path: Path, request: Request) -> Reader:
+    suffix, options = path.suffix.lower(), request.options
+    if suffix not in SUFFIXES or not path.is_file():
+        raise TailwiseError(
+            f"Cannot read {path}. Give a folder, a table (CSV, TSV, xlsx, JSON Lines or Parquet), "
+            "or a JSON or XML file of annotations. Unpack an archive first."
+        )
+    if suffix == ".json":
+        return _read_json(path, request)
+    if suffix == ".xml":
+        return Cvat(path, request)
+    if is_list_file(path, options.encoding):
+        return Lists(path, request)
+    table: Table
+    if suffix in PARQUET_SUFFIXES:
+        table, format = ParquetTable(path, roles(options)), "a Parquet table"
+    elif suffix in LINES_SUFFIXES:
+        table, format = lines_table(path, options.encoding, roles(options)), "a table"
+    else:
+        table, format = Table(path, options.encoding, roles(options)), "a table"
+    return ImageTable(table, path.parent, request, format)
+
+
+def _read_json(path: Path, request: Request) -> Reader:
+    document = read_document(path, request.options.encoding)
+    if is_results(document):
+        return MegaDetector(path, document, request)
+    if isinstance(document.first("images"), dict):
+        return Coco(path, document, request)
+    if any(isinstance(r, dict) and r.get("name") == "media" for r in document.get("resources")):
+        return Camtrap(path, document, request)
+    if document.first("") and all(isinstance(row, dict) for row in document.get("")):
+        if isinstance(document.first("").get("data"), dict):
+            return LabelStudio(path, document, request)
+        table = RowTable(path, lambda: document.get(""), roles(request.options))
+        return ImageTable(table, path.parent, request, "a table")
+    raise NoColumn(
+        f"{path} lists no images in a way that tailwise knows. Give COCO, Camtrap DP's "
+        'datapackage.json, a Label Studio export, or a list such as [{"path": ..., "label": ...}].',
+        "path",
+    )

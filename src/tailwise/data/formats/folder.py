@@ -1,0 +1,199 @@
+"""A folder as DATA: labelled by the tables in it, or by the names of its folders."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tailwise.console import counted, some_of
+from tailwise.data.formats import files
+from tailwise.data.formats.base import Reader, Record, Request
+from tailwise.data.formats.class_folders import ClassFolders
+from tailwise.data.formats.listing import Listing
+from tailwise.data.locations import file_of, parse, stamp
+from tailwise.data.split_names import split_in, split_named
+from tailwise.data.tables import NoColumn
+from tailwise.data.walking import Parts, Walk
+from tailwise.errors import TailwiseError
+
+PACKAGE = "datapackage.json"
+# The names by which Hugging Face, Roboflow, CVAT, EcoTaxa and Timelapse declare the labels.
+DECLARED = re.compile(
+    r"metadata\.(csv|jsonl|parquet)|_classes\.csv|_annotations\.(csv|coco\.json)|datapackage\.json"
+    r"|annotations\.(xml|json)|ecotaxa.*\.tsv|timelapsedata\.csv",
+    re.IGNORECASE,
+)
+_NO_LABELS = re.compile(r".*submission.*|manifest\.csv|.*\.txt", re.IGNORECASE)
+_MOST_TABLES = 30  # of one kind. More are notes on single images.
+
+Tables = dict[str, tuple[Reader, list[Record]]]
+
+
+def read_folder(root: Path, request: Request) -> Reader:
+    walk, options = Walk(root, files.SUFFIXES), request.options
+    images = list(walk)
+    folders = ClassFolders(walk, images, request)
+    by_column = options.path_column or options.label_column or options.group_column
+    by_column = by_column or (request.wants_splits and options.split_column)
+    tables, failures = ({}, []) if options.class_level else open_tables(root, walk.others, request)
+    if tables and (by_column or _prefers_tables(tables, folders)):
+        return TablesInFolder(tables, failures, folders, request)
+    has_classes = len({record.label for record in folders} - {""}) > 1
+    if failures and (by_column or not has_classes):
+        raise failures[0]
+    if by_column:
+        raise TailwiseError(
+            f"{root} is read as class folders, so it has no columns. Give a table instead, or take "
+            "groups from the paths with --group-pattern."
+        )
+    folders.warnings += [
+        f"The folders give the classes, since a table among them cannot be used. {failure} "
+        "To pass over it, add --class-level 1."
+        for failure in failures[:1]
+    ]
+    return folders
+
+
+def open_tables(
+    root: Path, found: list[Parts], request: Request
+) -> tuple[Tables, list[TailwiseError]]:
+    """Those files that list images which exist, and what is wrong with the likely others."""
+    tables: Tables = {}
+    failures = []
+    for parts in likely_tables(found):
+        names = (*parts[:-1], os.path.splitext(parts[-1])[0])
+        split = next((s for name in reversed(names) if (s := split_in(name)[0])), "")
+        own = replace(request, folder=str(root), split=split if request.wants_splits else "")
+        try:
+            reader, records = _opened(root.joinpath(*parts), own)
+        except TailwiseError as error:
+            other_matter = isinstance(error, NoColumn) and (error.role == "path" or split == "test")
+            if DECLARED.fullmatch(parts[-1]) or not other_matter:
+                failures += [error] * (not other_matter or split != "test")
+            continue
+        ours = "confidence" in reader.columns and "path" in reader.columns
+        if not ours and any(stamp(record.location) for record in records):
+            tables["/".join(parts)] = reader, records
+    return tables, failures
+
+
+def likely_tables(found: list[Parts]) -> list[Parts]:
+    if (PACKAGE,) in found and any(parts[-1].startswith("observations") for parts in found):
+        return [(PACKAGE,)]
+    kinds = Counter(os.path.splitext(parts[-1])[1] for parts in found)
+    kinds[".parquet"] = 0
+    return [
+        parts
+        for parts in found
+        if DECLARED.fullmatch(name := parts[-1])
+        or (kinds[os.path.splitext(name)[1]] <= _MOST_TABLES and not _NO_LABELS.fullmatch(name))
+    ]
+
+
+def _opened(path: Path, request: Request) -> tuple[Reader, list[Record]]:
+    """A table's paths start from its own folder, or else from DATA."""
+    records = list(reader := files.read_file(path, request))
+    if not (request.options.root or any(stamp(record.location) for record in records)):
+        request = replace(request, options=replace(request.options, root=request.folder))
+        records = list(reader := files.read_file(path, request))
+    return reader, records
+
+
+def _prefers_tables(tables: Tables, folders: ClassFolders) -> bool:
+    """Where both could give the classes, this also warns of the reading that is passed over."""
+    listed = {file_of(r.location): r.label for _, records in tables.values() for r in records}
+    named = {record.location: record.label for record in folders if record.label}
+    pairs = [(named[file], label) for file, label in listed.items() if label and file in named]
+    names, same = some_of(list(tables)), sum(folder == label for folder, label in pairs)
+    if len({*named.values()}) < 2 or (folders.splits and not pairs):
+        return True
+    readers = [reader for reader, _ in tables.values()]
+    says_more = any(r.roles.get(role) for r in readers for role in ("split", "group")) or any(
+        parse(record.location).box for _, records in tables.values() for record in records
+    )
+    says_more |= not folders.splits and len({split_in(name)[0] for name in tables} - {""}) > 1
+    renames = len({*pairs}) == len(dict(pairs)) == len({label for _, label in pairs})
+    covers = 2 * len(pairs) > len(named)
+    declared = any(DECLARED.fullmatch(os.path.basename(name)) for name in tables)
+    if declared or (covers and says_more) or (not renames and 2 * same < len(pairs)):
+        if same < len(pairs):
+            readers[0].warnings.append(
+                f"The classes come from {names}, and differ from the folders' names. To take them "
+                "from the folders, add --class-level 1."
+            )
+        return True
+    if same < len(pairs) or says_more:
+        folders.warnings.append(
+            f"The folders give the classes, and {names} is not used, though it says something "
+            "else. To use it, give it as DATA; to pass over it, add --class-level 1."
+        )
+    return False
+
+
+class TablesInFolder(Reader):
+    def __init__(
+        self, tables: Tables, failures: list[TailwiseError], folders: ClassFolders, request: Request
+    ) -> None:
+        tables = _without_overlap(tables, folders.root)
+        readers = [reader for reader, _ in tables.values()]
+        super().__init__(f"{readers[0].format} ({some_of(list(tables), 3)})", folders.root)
+        self._first, self.roles = readers[0], readers[0].roles
+        self.remarks = list(dict.fromkeys(remark for r in readers for remark in r.remarks))
+        self.warnings = list(dict.fromkeys(warning for r in readers for warning in r.warnings))
+        self.warnings += [f"A table in the folder is not used. {f}" for f in failures[:1]]
+        self._records = [record for _, records in tables.values() for record in records]
+        if request.wants_splits:
+            self._assign_splits(tables, folders)
+        listed = {file_of(record.location) for record in self._records}
+        touched = {self._folders_of(file)[:1] for file in listed}
+        left = [record for record in folders if record.location not in listed]
+        # A split that no table lists may still have class folders.
+        untouched = (r for r in left if self._folders_of(r.location)[:1] not in touched)
+        kept = [record for record in untouched if record.label and folders.splits]
+        self._records += kept
+        self.ignored = folders.ignored - len(tables) + len(left) - len(kept)
+        if count := len(left) - len(kept):
+            self.warnings.append(
+                f"Left out {counted(count, 'image')} that {some_of(list(tables), 3)} does not list."
+            )
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self._records)
+
+    def remedy(self) -> str:
+        return self._first.remedy()
+
+    def _assign_splits(self, tables: Tables, folders: ClassFolders) -> None:
+        """From a row's own cell, else from its table's name, else from its image's folder."""
+        alone = len(tables) == 1 and not folders.splits
+        for reader, records in tables.values():
+            of_table = reader.request.split if isinstance(reader, Listing) and not alone else ""
+            for record in (record for record in records if not record.split):
+                above = self._folders_of(record.location)
+                named = (split_named(folder) for folder in above if folder != record.label)
+                of_folder = folders.splits.get("".join(above[:1])) or next(filter(None, named), "")
+                record.split = of_table or of_folder
+
+    def _folders_of(self, location: str) -> Parts:
+        inside = location.startswith(self.root + os.sep)
+        return tuple(location[len(self.root) + 1 :].split(os.sep)[:-1]) if inside else ()
+
+
+def _without_overlap(tables: Tables, root: str) -> Tables:
+    """Tables of different images add up. Of two for the same images, only a declared one wins."""
+    kept: Tables = {}
+    owner: dict[str, str] = {}
+    for name in sorted(tables, key=lambda name: not DECLARED.fullmatch(os.path.basename(name))):
+        images = {str(parse(r.location)._replace(box=None)) for r in tables[name][1]}
+        shared = [owner[image] for image in images if image in owner]
+        if 2 * len(shared) <= len(images):
+            kept[name] = tables[name]
+            owner |= dict.fromkeys(images, name)
+        elif not DECLARED.fullmatch(os.path.basename(shared[0])):
+            raise TailwiseError(
+                f"{root} has more than one table of the same images: "
+                f"{some_of([shared[0], name])}. Give the one that you mean as DATA."
+            )
+    return kept

@@ -1,0 +1,158 @@
+"""What all formats that list their images share: finding files, groups, splits and boxes."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterator
+from itertools import islice
+
+from tailwise.config import DataOptions
+from tailwise.data.finding import ADDRESS, Finder
+from tailwise.data.formats.base import (
+    SEVERAL_CLASSES,
+    UNLABELLED,
+    Reader,
+    Record,
+    Request,
+    is_class,
+)
+from tailwise.data.formats.marks import BAD_BOX, Mark
+from tailwise.data.locations import parse, stamp, with_box
+from tailwise.data.manifest import clean_text
+from tailwise.data.split_names import SplitColumns
+from tailwise.data.tables import LABEL_NAMES, Role, Table, plain
+
+Row = dict[str, str]
+
+EMPTY_LABEL = "empty label"
+SAMPLE_ROWS = 200
+_PATH_NAMES = ("path", "file", "filename", "image", "filepath", "imagepath")
+# In the order in which they are believed.
+RARER_PATH_NAMES = (
+    *("imgfilename", "imagefile", "imagefilename", "imgpath", "imagename", "imgname", "fname"),
+    *("img", "imageid", "imgid", "isicid", "idcode", "imageurl", "id"),
+)
+_RARER_LABEL_NAMES = (
+    *("objectannotationcategory", "choice", "labels", "classname", "categoryname", "labelname"),
+    *("scientificname", "target", "dx", "diagnosis"),
+)
+_GROUP_WORDS = (
+    *("track", "site", "sequence", "seq", "patient", "subject", "burst", "camera", "station"),
+    *("deployment", "location", "lesion", "slide", "video", "event", "individual", "specimen"),
+    *("transect", "plate", "session", "episode"),
+)
+
+
+def roles(options: DataOptions, with_label: bool = True) -> dict[str, Role]:
+    """Without `with_label`, --label-column names something other than a column."""
+    label = options.label_column if with_label else ""
+    return {
+        "path": Role(
+            _PATH_NAMES, "Name it with --path-column", options.path_column, RARER_PATH_NAMES
+        ),
+        "label": Role(LABEL_NAMES, "Name it with --label-column", label, _RARER_LABEL_NAMES),
+        "group": Role(("group",), "Name it with --group-column", options.group_column),
+        "split": Role(("split",), "Name it with --split-column", options.split_column),
+    }
+
+
+class Listing(Reader):
+    """A table with a row for each image, and the marks that belong to a row."""
+
+    unmarked = UNLABELLED  # the reason given to a row that has no class
+
+    def __init__(self, format: str, table: Table, root: str, request: Request) -> None:
+        super().__init__(format, root)
+        self.table, self.request, self.finder = table, request, Finder(root)
+        self.columns = table.columns
+        self.sample = list(islice(table, SAMPLE_ROWS))
+        self._splits: SplitColumns | None = None
+
+    @abstractmethod
+    def marked_rows(self) -> Iterator[tuple[Row, list[Mark]]]: ...
+
+    def settle(self, search: bool, taken: Collection[str] = ()) -> None:
+        """Once `roles` has the columns of the paths and labels, work out the rest."""
+        options = self.request.options
+        if (
+            self.request.labelled
+            or options.group_column
+            or self.table.candidates("group")[1:] == []
+        ):
+            self.roles["group"] = [c for c in [self.table.column("group", required=False)] if c]
+        if self.request.labelled:
+            used = {*taken, *(column for columns in self.roles.values() for column in columns)}
+            self._splits = SplitColumns(self.table, options.split_column, used)
+            self.roles["split"] = self._splits.columns
+            self.warnings += self._splits.warnings
+            if not (self.roles["group"] or options.group_pattern):
+                self._hint_at_groups(used)
+        search = search or bool(options.root or self.request.folder)
+        self.finder.adapt([self.name_in(row) for row in self.sample], search)
+        self.remarks += [self.finder.remark] * bool(self.finder.remark)
+
+    def name_in(self, row: Row) -> str:
+        *folder, file = (row[column] for column in self.roles["path"])
+        above = "".join(folder).strip().rstrip("/\\")
+        return f"{above}/{file.strip()}" if above and file.strip() else file
+
+    def __iter__(self) -> Iterator[Record]:
+        group_column = "".join(self.roles.get("group", ()))
+        for row, marks in self.marked_rows():
+            split, reason = "", ""
+            if self._splits and self._splits.columns:
+                split, reason = self._splits.of(row)
+            name = self.name_in(row)
+            location = self.finder(name, split or self.request.split)
+            if not location:
+                reason = "empty path"
+            elif ADDRESS.match(name) and not stamp(location):
+                location, reason = name, "a web address, which is not fetched"
+            group = clean_text(row.get(group_column, ""))
+            for mark, fault in self._answers(marks, location):
+                record = Record(location, name, mark.label, group, split, reason or fault, row)
+                if mark.box and location:
+                    record.location = with_box(location, mark.box)
+                    record.name = with_box(name.strip(), mark.box)
+                yield record
+
+    def remedy(self) -> str:
+        names = [self.name_in(row) for row in self.sample[:20]]
+        if 2 * self.finder.count(names) >= len(set(names)):
+            return "Check --label-column and --split-column"
+        if any(ADDRESS.match(name) for name in names):
+            return "Download the images, and give their folder as --root"
+        if better := self.finder.better_root(names):
+            return f"Add --root {better}"
+        return "Give the images' folder as --root, and check --path-column"
+
+    def _answers(self, marks: list[Mark], location: str) -> Iterator[tuple[Mark, str]]:
+        """A mark for each box or else one for the image, with the reason if it teaches nothing."""
+        marks = [m if is_class(m.label) else m._replace(label="") for m in marks]
+        boxes = list(dict.fromkeys(mark.box for mark in marks if mark.box))
+        if not self.request.wants_boxes or parse(location).box:
+            boxes = []
+        for box in boxes or [None]:
+            labels = {m.label for m in marks if m.label and box in (None, m.box)}
+            reason = SEVERAL_CLASSES if len(labels) > 1 else "" if labels else self.unmarked
+            label = "" if reason else labels.pop()
+            yield Mark(label, box), "its box has no size" if box == BAD_BOX else reason
+
+    def _hint_at_groups(self, used: Collection[str]) -> None:
+        for column in self.table.columns:
+            word = plain(column).removesuffix("id").removesuffix("name").removesuffix("number")
+            if word in _GROUP_WORDS and column not in used and self._repeats(column):
+                self.warnings.append(
+                    f"The column '{column}' is not used. If images of one {word} are alike, add "
+                    f"--group-column {column}, or the scores will be too high."
+                )
+                return
+
+    def _repeats(self, column: str) -> bool:
+        """Whether it has several values, and one of them twice."""
+        seen, filled = set(), 0
+        for row in self.table:
+            if value := row[column].strip():
+                seen.add(value)
+                filled += 1
+                if 1 < len(seen) < filled:
+                    return True
+        return False

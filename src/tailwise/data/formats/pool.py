@@ -1,0 +1,102 @@
+"""What `predict` takes: image files, folders and tables, in any mix."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+
+from tailwise.data.formats import files
+from tailwise.data.formats.base import Reader, Record, Request
+from tailwise.data.formats.cifar import Cifar, is_cifar
+from tailwise.data.formats.folder import DECLARED, PACKAGE, likely_tables
+from tailwise.data.locations import file_of
+from tailwise.data.tables import NoColumn
+from tailwise.data.walking import Walk
+from tailwise.errors import TailwiseError
+
+
+class Pool(Reader):
+    def __init__(self, paths: list[Path], request: Request) -> None:
+        # Among several inputs, a missing one gets its row like any other unreadable file.
+        if not any(os.path.exists(file_of(str(path))) for path in paths):
+            what = f"{paths[0]} does not exist" if paths else "There is no input"
+            raise TailwiseError(f"{what}. Give image files, folders or a table.")
+        self._parts: list[Reader] = []
+        found = [(path, _readers(path, request)) for path in paths]
+        for listed, run in groupby(found, key=lambda item: bool(item[1])):
+            if listed:
+                self._parts += [reader for _, readers in run for reader in readers]
+            else:
+                self._parts.append(_ImageFiles([path for path, _ in run]))
+        parts = self._parts
+        format = " and ".join(dict.fromkeys(part.format for part in parts))
+        super().__init__(format, os.path.commonpath([part.root for part in parts]))
+        self.columns = list(dict.fromkeys(column for part in parts for column in part.columns))
+        self.roles = {role: c for part in parts[::-1] for role, c in part.roles.items() if c}
+        self.warnings = list(dict.fromkeys(w for part in parts for w in part.warnings))
+        self._as_written = len(parts) == 1 and not paths[0].is_dir()
+        if request.options.group_column and not self.roles.get("group"):
+            raise TailwiseError(
+                f"{paths[0]} has no table, so it has no columns. Give a table instead, or take "
+                "groups from the paths with --group-pattern."
+            )
+
+    def __iter__(self) -> Iterator[Record]:
+        for part in self._parts:
+            # A name that starts from one table's folder would mean nothing among the others.
+            kept = self._as_written or isinstance(part, _ImageFiles)
+            yield from part if kept else (replace(r, name=r.location) for r in part)
+        self.ignored = sum(part.ignored for part in self._parts)
+        self.remarks = list(dict.fromkeys(r for part in self._parts for r in part.remarks))
+
+
+class _ImageFiles(Reader):
+    def __init__(self, paths: list[Path]) -> None:
+        places = {os.path.abspath(path if path.is_dir() else path.parent) for path in paths}
+        super().__init__("image files", os.path.commonpath(places))
+        self._paths = paths
+
+    def __iter__(self) -> Iterator[Record]:
+        self.ignored = 0
+        for path in self._paths:
+            if not path.is_dir():
+                yield Record(os.path.abspath(path), str(path))
+                continue
+            walk, place = Walk(path, files.SUFFIXES), os.path.abspath(path)
+            for parts in walk:
+                yield Record(os.path.join(place, *parts), os.path.join(path, *parts))
+            yield from (Record(folder, folder) for folder in walk.unlistable)
+            self.ignored += walk.ignored
+            for parts in [p for p in walk.others if DECLARED.fullmatch(p[-1])][:1]:
+                table = path.joinpath(*parts)
+                self.remarks = [f"not the columns or boxes of {table} (give that file for those)"]
+
+
+def _readers(path: Path, request: Request) -> list[Reader]:
+    """None for an image, or for a folder of them."""
+    if path.suffix.lower() in files.SUFFIXES and path.is_file():
+        return [files.read_file(path, request)]
+    if path.exists() and is_cifar(path):
+        return [Cifar(path, request)]
+    if not path.is_dir():
+        return []
+    options, walk = request.options, Walk(path, files.SUFFIXES)
+    by_column = options.path_column or options.label_column or options.group_column
+    packaged = (path / PACKAGE).is_file() and (path / "observations.csv").is_file()
+    if not (by_column or packaged) and any(True for _ in Walk(path)):
+        return []
+    for _ in walk:
+        pass
+    readers, failure = [], None
+    for parts in likely_tables(walk.others):
+        try:
+            table = path.joinpath(*parts)
+            readers.append(files.read_file(table, replace(request, folder=os.path.abspath(path))))
+        except NoColumn as error:
+            failure = failure or (error if error.role != "path" else None)
+    if failure and not readers:
+        raise failure
+    for reader in readers[:1]:
+        reader.remarks.append("only the images that are listed")
+    return readers

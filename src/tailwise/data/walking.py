@@ -1,0 +1,88 @@
+"""The image files below a folder."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from tailwise.data.decoders.kinds import is_dicom
+from tailwise.data.images import SUFFIXES
+from tailwise.errors import TailwiseError
+
+MAX_DEPTH = 100
+_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+_DEEPEST_TABLE = 3
+
+Parts = tuple[str, ...]
+
+
+class Walk:
+    """The image files below a folder, in a fixed order, as tuples of names. Links are followed.
+
+    Files near the top that end in one of `noted` are kept in `others`.
+    """
+
+    def __init__(self, root: Path, noted: tuple[str, ...] = ()) -> None:
+        self.root, self._noted = root, noted
+        self.ignored = 0
+        self.unlistable: list[str] = []
+        self.others: list[Parts] = []
+
+    def __iter__(self) -> Iterator[Parts]:
+        real = self.root.resolve()
+        return self._visit((), {real, *real.parents})
+
+    def _visit(self, parts: Parts, above: set[Path]) -> Iterator[Parts]:
+        if len(parts) > MAX_DEPTH:
+            raise TailwiseError(
+                f"{self.root / parts[0]} has folders nested more than {MAX_DEPTH} deep, which is "
+                "the limit. Move its images nearer the top, and remove the deep folders."
+            )
+        folder = self.root.joinpath(*parts)
+        try:
+            with os.scandir(folder) as listing:
+                children = sorted((child.name, _is_folder(child)) for child in listing)
+        except OSError:
+            self.unlistable.append(str(folder))
+            return
+        for name, is_folder in children:
+            if name.startswith(".") or name in _SYSTEM_FOLDERS:
+                self.ignored += _count_files(folder / name) if is_folder else 1
+            elif is_folder:
+                if (real := (folder / name).resolve()) not in above:
+                    yield from self._visit((*parts, name), above | {real})
+            elif name.lower().endswith(SUFFIXES) or _is_bare_dicom(folder, name):
+                yield (*parts, name)
+            else:
+                self.ignored += 1
+                if len(parts) < _DEEPEST_TABLE and name.lower().endswith(self._noted):
+                    self.others.append((*parts, name))
+
+
+def may_be_dicom(name: str) -> bool:
+    """Scanners name their files IM0001, or by a number with dots in it."""
+    suffix = os.path.splitext(name)[1].lower()
+    return not suffix or suffix[1:].isdigit() or suffix in (".dcm", ".dicom", ".ima")
+
+
+def _is_bare_dicom(folder: Path, name: str) -> bool:
+    if may_be_dicom(name) and name != "DICOMDIR" and (folder / name).is_file():
+        with suppress(OSError), (folder / name).open("rb") as file:
+            return is_dicom(file.read(132))
+    return False
+
+
+def _is_folder(child: os.DirEntry[str]) -> bool:
+    return os.path.isdir(child) if child.is_symlink() else child.is_dir()
+
+
+def _count_files(top: Path) -> int:
+    count, waiting = 0, [str(top)]
+    while waiting:  # os.walk would recurse
+        with suppress(OSError), os.scandir(waiting.pop()) as listing:
+            for child in listing:
+                if child.is_dir(follow_symlinks=False):
+                    waiting.append(child.path)
+                else:
+                    count += 1
+    return count
