@@ -81,7 +81,6 @@ def test_a_page_on_a_phone_in_the_dark(pages, name):
 
 
 @pytest.mark.parametrize("name", PAGES)
-@pytest.mark.xfail(reason="compare does not pass its data yet")
 def test_every_page_names_the_data_and_the_skipped_file(pages, name):
     with opened(pages / name) as page:
         assert "<b>data" in page.title()

@@ -98,6 +98,7 @@ def understated(metrics: dict[str, Any]) -> list[str]:
         if metrics["evaluated_on"] == "cross-validation"
         and 0 < scores.get("groups", scores["support"]) <= _FEW_GROUPS
         and scores["recall"] < 1
+        and 2 * scores["support"] > scores["train"]  # images added by a labels file always train
     ]
 
 

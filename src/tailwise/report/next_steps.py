@@ -84,7 +84,9 @@ class _Run:
     def more_images(self) -> Iterator[Step]:
         crossed = self.metrics["evaluated_on"] != "test"
         for one in self.classes if crossed else ():
-            one["examples"] = one.get("groups", one["train"]) or 1
+            if one["support"]:
+                one["examples"] += one.get("groups", one["support"]) - one["support"]
+                one["examples"] = max(1, one["examples"])
         small = [
             one
             for one in self.classes

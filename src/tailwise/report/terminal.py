@@ -12,7 +12,7 @@ from rich.table import Table
 
 from tailwise.console import counted, printable, warn
 from tailwise.data import run_folder
-from tailwise.report import wording
+from tailwise.report import notes, wording
 from tailwise.report.findings import understated
 from tailwise.report.wording import GROUP_NAMES, percent, span
 
@@ -54,11 +54,12 @@ def show_scores(metrics: dict[str, Any]) -> None:
         say(f"Before the correction for class sizes, the raw score is {percent(raw)}.")
     if not metrics["calibrated"]:
         say("The model is uncalibrated: nothing was held out to check its confidence.")
-    if found := wording.bursts_found(metrics):
+    if found := notes.bursts_found(metrics):
         say(found)
+    say(*notes.extra_data(metrics))
     if low := understated(metrics):
         say(wording.understated(low))
-    if leaks := wording.leak_warning(metrics):
+    if leaks := notes.leak_warning(metrics):
         warn(leaks)
 
 

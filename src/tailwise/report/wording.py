@@ -76,33 +76,6 @@ def size_of(one: dict[str, Any]) -> str:
     )
 
 
-def bursts_found(metrics: dict[str, Any]) -> str | None:
-    if not (found := metrics.get("bursts")) or not found["bursts"]:
-        return None
-    return (
-        f"Found {counted(found['bursts'], 'burst')} of near-identical images, holding "
-        f"{counted(found['images'], 'image')}. No split that tailwise makes divides a burst, and "
-        "the intervals do not take its frames for separate evidence."
-    )
-
-
-def leak_warning(metrics: dict[str, Any]) -> str | None:
-    if not (found := metrics.get("bursts")) or not found["leaks"]:
-        return None
-    text = (
-        f"Your held-out images include {found['leaks']:,} with a near-copy among the training "
-        "images, which flatters the model."
-    )
-    clean = found.get("without_leaks")
-    if not clean or clean["balanced_accuracy"] is None:
-        return text
-    rare = "" if clean["few"] is None else f", and {percent(clean['few'])} on rare classes"
-    return (
-        f"{text} On the other {counted(clean['images'], 'image')}, it scores "
-        f"{percent(clean['balanced_accuracy'])} over all classes{rare}."
-    )
-
-
 def understated(names: list[str]) -> str:
     subject, it = ("has", "it") if len(names) == 1 else ("have", "them")
     return (

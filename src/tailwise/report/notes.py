@@ -1,0 +1,77 @@
+"""What a run did with its data, in sentences. An older run's metrics lack these fields."""
+
+from typing import Any
+
+from tailwise.console import counted, some_of
+from tailwise.report.wording import percent
+
+
+def bursts_found(metrics: dict[str, Any]) -> str | None:
+    if not (found := metrics.get("bursts")) or not found["bursts"]:
+        return None
+    return (
+        f"Found {counted(found['bursts'], 'burst')} of near-identical images, holding "
+        f"{counted(found['images'], 'image')}. No split that tailwise makes divides a burst, and "
+        "the intervals do not take its frames for separate evidence."
+    )
+
+
+def leak_warning(metrics: dict[str, Any]) -> str | None:
+    if not (found := metrics.get("bursts")) or not found["leaks"]:
+        return None
+    text = (
+        f"Your held-out images include {found['leaks']:,} with a near-copy among the training "
+        "images, which flatters the model."
+    )
+    clean = found.get("without_leaks")
+    if not clean or clean["balanced_accuracy"] is None:
+        return text
+    rare = "" if clean["few"] is None else f", and {percent(clean['few'])} on rare classes"
+    return (
+        f"{text} On the other {counted(clean['images'], 'image')}, it scores "
+        f"{percent(clean['balanced_accuracy'])} over all classes{rare}."
+    )
+
+
+def extra_data(metrics: dict[str, Any]) -> list[str]:
+    """What a labels file and unlabelled images did."""
+    tellers = {"labels": _labels_file, "unlabelled": _unlabelled}
+    return [tell(metrics[key]) for key, tell in tellers.items() if metrics.get(key)]
+
+
+def _labels_file(did: dict[str, Any]) -> str:
+    deeds = [
+        f"{key.replace('_', ' ')} {counted(did[key], 'image')}"
+        for key in ("added", "relabelled", "left_out", "confirmed")
+        if did[key]
+    ]
+    listed = " and ".join(filter(None, [", ".join(deeds[:-1]), *deeds[-1:]]))
+    sentences = {
+        f"The labels file {listed or 'changed nothing'}.": True,
+        f"New classes: {some_of(did['new_classes'])}.": did["new_classes"],
+        "Added images were chosen, so they are no fair sample: they train the model, but are "
+        "scored only where their class is new.": did["added"],
+        f"It changed {counted(did['test_changed'], 'test image')}, so these scores cannot be "
+        "compared with earlier ones.": did["test_changed"],
+        f"{did['unusable']:,} of its rows could not be used.": did["unusable"],
+    }
+    return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+
+def _unlabelled(pool: dict[str, Any]) -> str:
+    if not pool["checked_on"]:
+        return "The unlabelled images were not used: no labelled image could be held out to check."
+    images, before, after = (
+        counted(pool["images"], "unlabelled image"),
+        pool["without"],
+        pool["with"],
+    )
+    if pool["kept"]:
+        return (
+            f"The model also learnt from {pool['used']:,} of the {images}, which took the held-out "
+            f"score from {percent(before)} to {percent(after)}. None of them is scored."
+        )
+    return (
+        f"Learning from the {images} did not help (a held-out score of {percent(after)}, against "
+        f"{percent(before)} without), so the model uses only the labelled ones."
+    )
