@@ -1,0 +1,135 @@
+"""Laying a labels file over DATA's manifest. No image is moved or changed."""
+
+import difflib
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from tailwise.config import Options
+from tailwise.console import counted, some_of
+from tailwise.data.groups import Grouping, tie_crops
+from tailwise.data.locations import file_of
+from tailwise.data.manifest import Entry, Manifest
+from tailwise.data.scan import scan
+from tailwise.errors import TailwiseError
+from tailwise.labelling.labels_file import Decision, LabelsFile
+
+LEFT_OUT = "left out by the labels file"
+_REPLACED = "it is not the image that was labelled (if it was only edited, empty its digest cell)"
+_IN_TEST = "it is a copy of a test image"
+
+
+def apply_labels(manifest: Manifest, options: Options) -> dict[str, Any]:
+    """Change a scanned manifest as `options.labels` says. Returns what that did."""
+    file = LabelsFile(options.labels, options.encoding)
+    if not file.path.exists():
+        raise TailwiseError(
+            f"--labels {options.labels} does not exist. Give a table with the columns path and "
+            "label, such as a filled-in table from `tailwise suggest`."
+        )
+    decisions, classes = file.read(), list(manifest.class_counts())
+    before = [(entry, entry.label) for entry in manifest.used()]
+    overlay = _Overlay(manifest, decisions)
+    problems = [(d.path, problem) for d in decisions if (problem := overlay.apply(d))]
+    if problems:
+        reason = Counter(problem for _, problem in problems).most_common(1)[0][0]
+        example = next(path for path, problem in problems if problem == reason)
+        message = (
+            f"{len(problems):,} of the {counted(len(decisions), 'label')} in {file.path} cannot be "
+            f"used; most often: {reason} ({example})."
+        )
+        if 2 * sum(problem != _IN_TEST for _, problem in problems) > len(decisions):
+            raise TailwiseError(f"{message} Its paths must be absolute, or start from its folder.")
+        manifest.warnings.append(message)
+    if not decisions:
+        manifest.warnings.append(f"{file.path} has no labels yet. Fill in its label column.")
+
+    added, root = list(overlay.added.values()), str(file.path.parent)
+    grouping = Grouping(options, root)
+    for entry in added:
+        entry.group = entry.group or grouping.of(entry.path)
+    manifest.entries += added
+    if added:
+        tie_crops(manifest.used("train"), root)
+    changed = [entry for entry, label in before if entry.reason or entry.label != label]
+    for entry in changed:
+        entry.origin = "" if entry.reason else "relabelled"
+    new = [name for name in manifest.class_counts() if name not in classes]
+    manifest.warnings += _misspelt(new, classes)
+    return {
+        "file": str(file.path),
+        "added": len(added),
+        "relabelled": sum(not entry.reason for entry in changed),
+        "left_out": sum(bool(entry.reason) for entry in changed),
+        "confirmed": len(overlay.decided - set(map(id, changed))),
+        "unusable": len(problems),
+        "test_changed": sum(entry.split == "test" for entry in changed + added),
+        "new_classes": new,
+    }
+
+
+class _Overlay:
+    """Finds the image that a decision is about: by its path, or else by its content."""
+
+    def __init__(self, manifest: Manifest, decisions: Sequence[Decision]) -> None:
+        self.added: dict[str, Entry] = {}  # by pixels, so that copies are added once
+        self.decided: set[int] = set()
+        self._at: dict[str, list[Entry]] = defaultdict(list)
+        self._copies: dict[str, list[Entry]] = defaultdict(list)
+        for entry in manifest.used():
+            self._at[entry.path].append(entry)
+            for digest in {entry.digest, entry.pixel_digest} - {""}:
+                self._copies[digest].append(entry)
+        # A row of DATA that had no label keeps its group and its split when it gets one.
+        listed = {entry.path: entry for entry in manifest.entries if entry.reason}
+        self._outside: dict[str, Entry] = {}
+        for path, group in ((d.path, d.group) for d in decisions if d.path not in self._at):
+            row = listed.get(path) or Entry(path, "")
+            self._outside[path] = Entry(path, "", row.group or group, row.split or "train")
+        scan(list(self._outside.values()))
+        revived = {d.path for d in decisions if d.label} & listed.keys() & self._outside.keys()
+        revived -= {path for path, entry in self._outside.items() if entry.reason}
+        manifest.entries = [entry for entry in manifest.entries if entry.path not in revived]
+
+    def apply(self, decision: Decision) -> str:
+        """Returns why it could not be applied, if so."""
+        label, named = decision.label or "", self._at.get(decision.path)
+        found = named[0] if named else self._outside[decision.path]
+        if found.reason or decision.digest not in ("", found.digest):
+            if moved := self._copies.get(decision.digest):
+                return self._set(moved, label, by_name=False)
+            return (found.reason or _REPLACED) if label or named else ""
+        if named:
+            return self._set(named, label, by_name=True)
+        copies = self._copies.get(found.digest) or self._copies.get(found.pixel_digest, [])
+        if linked := [e for e in copies if os.path.samefile(file_of(e.path), file_of(found.path))]:
+            return self._set(linked, label, by_name=True)
+        if copies:
+            return self._set(copies, label, by_name=False) if label else ""
+        self.added.pop(key := found.pixel_digest or found.digest, None)
+        if label:
+            self.added[key] = replace(found, label=label, origin="added")
+        return ""
+
+    def _set(self, entries: list[Entry], label: str, by_name: bool) -> str:
+        """A test image changes only if a row names it."""
+        allowed = [entry for entry in entries if by_name or entry.split != "test"]
+        for entry in allowed:
+            entry.label, entry.reason = label or entry.label, "" if label else LEFT_OUT
+            self.decided.add(id(entry))
+        return "" if allowed else _IN_TEST
+
+
+def _misspelt(new: Sequence[str], classes: Sequence[str]) -> list[str]:
+    def plain(name: str) -> str:
+        return "".join(filter(str.isalnum, name.casefold())).lstrip("0")
+
+    known = {plain(name): name for name in classes}
+    return [
+        f"The labels file makes the new class {some_of([name])}. If you meant "
+        f"{some_of([known[close[0]]])}, correct the spelling."
+        for name in new
+        if (close := difflib.get_close_matches(plain(name), known, 1, cutoff=0.85))
+    ]
