@@ -116,6 +116,14 @@ def test_a_named_encoding(read, encoding):
     assert read(CLEAN.encode(encoding), encoding=encoding) == read(CLEAN)
 
 
+def test_a_long_cell_and_more_than_a_million_rows_are_within_the_limits(read, tmp_path):
+    assert read(CLEAN.replace("\n", f",{'x' * 140_000}\n").replace("x" * 140_000, "n", 1)) == read(
+        CLEAN
+    )
+    (tmp_path / "t.csv").write_text(CLEAN + "a/0-0.png,x\n" * 3_000_000)
+    assert tables.Table(tmp_path / "t.csv", "utf-8", {}).columns == ["path", "label"]
+
+
 def test_limits(read, tmp_path, monkeypatch):
     for content in (CLEAN + "a,b\n" * tables.MAX_ROWS, "x" * 2_000_000):
         with pytest.raises(TailwiseError, match="beyond the limit"):
@@ -140,3 +148,22 @@ def test_frequencies(tmp_path):
         path.write_text(f"class;frequency\nfox;{cell}\n")
         with pytest.raises(TailwiseError, match="'fox' the frequency"):
             read_frequencies(path, "utf-8")
+
+
+@pytest.mark.parametrize(
+    ("rows", "fox", "owl"),
+    [
+        ("fox;0,25\nowl;0,75", 0.25, 0.75),
+        ("fox;12,5 %\nowl;87,5 %\nTotal;100 %", 0.125, 0.875),
+        ("fox;1,500\nowl;0,125", 1.5, 0.125),
+        ("fox;1.500\nowl;2,5\nSumme;1.502,5", 1500, 2.5),
+        ("fox;1,500\nowl;2.5", 1500, 2.5),
+        ("fox;1.500\nowl;2", 1.5, 2),
+        ("fox;1\u00a0500\nowl;3\n;1503", 1500, 3),
+        ("TOTAL:;33\nfox;30\nowl;3", 30, 3),
+        ("fox;30\nowl;3\nTotal;", 30, 3),
+    ],
+)
+def test_frequencies_with_decimal_commas_and_totals(tmp_path, rows, fox, owl):
+    (path := tmp_path / "mix.csv").write_text(f"class;frequency\n{rows}\n", encoding="utf-8")
+    assert read_frequencies(path, "utf-8") == {"fox": fox, "owl": owl}

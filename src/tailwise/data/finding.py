@@ -30,8 +30,10 @@ def locate(root: str, cell: str) -> str:
 
 
 class Finder:
-    def __init__(self, root: str) -> None:
-        self.root = root
+    """`likely` are the splits in whose folders to look first, where several have a name."""
+
+    def __init__(self, root: str, likely: tuple[str, ...] = ()) -> None:
+        self.root, self._likely = root, likely
         self.remark = ""  # what it had to assume
         self._dropped = 0
         self._below: dict[str, list[Parts]] | None = None
@@ -134,10 +136,12 @@ class Finder:
             if list(parts[len(above) : -1]) == folders:
                 named = next((s for folder in above if (s := split_in(folder)[0])), "")
                 by_split[named].append(os.path.join(self.root, *parts))
+        for likely in filter(None, (split, *self._likely)):
+            if by_split[likely]:
+                return by_split[likely]
         # The training folder may hold every image, but a held-out one never holds training images.
-        likely = {"": ("train", ""), "train": ("train", "")}.get(split, (split, "", "train"))
-        found = next((by_split[s] for s in likely if by_split[s]), [])
-        return found or ([] if split else [f for files in by_split.values() for f in files])
+        allowed = ("",) if (split or "".join(self._likely[:1])) == "train" else list(by_split)
+        return [file for named in allowed for file in by_split[named]]
 
     def _joined(self, name: str) -> str:
         return os.path.normpath(os.path.join(self.root, name))

@@ -13,6 +13,7 @@ from tailwise.data.formats.base import Reader, Request
 from tailwise.data.formats.pool import Pool
 from tailwise.data.groups import Grouping
 from tailwise.data.locations import parse
+from tailwise.data.manifest import clean_text
 from tailwise.data.origin import Frame, describe, is_first_process
 from tailwise.data.typed_tables import ORIGINAL_NAME
 from tailwise.errors import TailwiseError
@@ -64,11 +65,11 @@ class Inputs:
 
     def jobs(self, taken: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each location, with its `path` and its extra columns. `taken` are the output's own."""
-        carried = self._carried(taken)
+        carried, label_column = self._carried(taken), "".join(self._reader.roles.get("label", ()))
         for record in self._reader:
             fields: dict[str, Any] = {"path": record.name}
             if self._has_labels:
-                fields["label"] = record.label
+                fields["label"] = record.label or clean_text(record.fields.get(label_column, ""))
             if self._has_boxes:
                 box = parse(record.location).box
                 numbers = [round(number, 6) for number in box[:4]] if box else [None] * 4

@@ -21,7 +21,7 @@ _GLUED = re.compile(rf"({'|'.join(WORDS)})(?:{_FILLERS})?")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
 _FLAG = re.compile(rf"(is|in|for)?{_GLUED.pattern}")
 _COLUMN_NAMES = ("set", "subset", "partition", "usage", "splits", "datasplit", "traintest")
-_MOST_OTHER_VALUES = 3
+_MOST_VALUES, _MOST_OTHER_VALUES = 40, 3
 
 
 def split_in(name: str) -> tuple[str, tuple[str, ...]]:

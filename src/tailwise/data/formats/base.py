@@ -20,7 +20,7 @@ class Request:
     options: DataOptions
     labelled: bool = True  # False for a pool, where labels are optional and splits mean nothing
     folder: str = ""  # DATA, if the file was found in that folder and not named by the user
-    split: str = ""  # the split that the file's place in that folder gives it
+    split: str = ""  # the split that the file's name, or its place in that folder, mentions
 
     @property
     def wants_boxes(self) -> bool:

@@ -1,5 +1,6 @@
 """Which reader a file needs."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tailwise.data.documents import read_document
@@ -12,6 +13,7 @@ from tailwise.data.formats.listing import roles
 from tailwise.data.formats.lists import Lists, is_list_file
 from tailwise.data.formats.megadetector import MegaDetector, is_results
 from tailwise.data.formats.table import ImageTable
+from tailwise.data.split_names import split_in
 from tailwise.data.tables import TABLE_SUFFIXES, NoColumn, Table
 from tailwise.data.typed_tables import (
     LINES_SUFFIXES,
@@ -32,6 +34,7 @@ def read_file(path: Path, request: Request) -> Reader:
             f"Cannot read {path}. Give a folder, a table (CSV, TSV, xlsx, JSON Lines or Parquet), "
             "or a JSON or XML file of annotations. Unpack an archive first."
         )
+    request = replace(request, split=request.split or split_in(path.stem)[0])
     if suffix == ".json":
         return _read_json(path, request)
     if suffix == ".xml":

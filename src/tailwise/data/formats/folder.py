@@ -37,11 +37,10 @@ def read_folder(root: Path, request: Request) -> Reader:
     folders = ClassFolders(walk, images, request)
     by_column = options.path_column or options.label_column or options.group_column
     by_column = by_column or (request.wants_splits and options.split_column)
-    tables, failures = ({}, []) if options.class_level else open_tables(root, walk.others, request)
+    tables, failures = ({}, []) if options.class_level else _open_tables(root, walk.others, request)
     if tables and (by_column or _prefers_tables(tables, folders)):
         return TablesInFolder(tables, failures, folders, request)
-    has_classes = len({record.label for record in folders} - {""}) > 1
-    if failures and (by_column or not has_classes):
+    if failures and (by_column or len({record.label for record in folders} - {""}) < 2):
         raise failures[0]
     if by_column:
         raise TailwiseError(
@@ -56,27 +55,45 @@ def read_folder(root: Path, request: Request) -> Reader:
     return folders
 
 
-def open_tables(
+def _open_tables(
     root: Path, found: list[Parts], request: Request
 ) -> tuple[Tables, list[TailwiseError]]:
     """Those files that list images which exist, and what is wrong with the likely others."""
     tables: Tables = {}
-    failures = []
+    failures: list[TailwiseError] = []
+    others = (request.options.boxes, getattr(request.options, "labels", ""))
     for parts in likely_tables(found):
-        names = (*parts[:-1], os.path.splitext(parts[-1])[0])
-        split = next((s for name in reversed(names) if (s := split_in(name)[0])), "")
-        own = replace(request, folder=str(root), split=split if request.wants_splits else "")
-        try:
-            reader, records = _opened(root.joinpath(*parts), own)
-        except TailwiseError as error:
-            other_matter = isinstance(error, NoColumn) and (error.role == "path" or split == "test")
-            if DECLARED.fullmatch(parts[-1]) or not other_matter:
-                failures += [error] * (not other_matter or split != "test")
+        path, declared = root.joinpath(*parts), DECLARED.fullmatch(parts[-1])
+        if any(other and os.path.realpath(other) == os.path.realpath(path) for other in others):
             continue
-        ours = "confidence" in reader.columns and "path" in reader.columns
-        if not ours and any(stamp(record.location) for record in records):
-            tables["/".join(parts)] = reader, records
+        split = next((s for name in reversed(parts[:-1]) if (s := split_in(name)[0])), "")
+        own = replace(request, folder=str(root), split=split_in(path.stem)[0] or split)
+        try:
+            reader, records = _opened(path, own)
+        except NoColumn as error:
+            # A competition's test table has no labels, and most tables are not about images.
+            if own.split != "test" and (declared or _lists_images(path, own)):
+                failures.append(error)
+        except TailwiseError as error:
+            failures.append(error)
+        else:
+            if _is_about_images(reader, records):
+                tables["/".join(parts)] = reader, records
     return tables, failures
+
+
+def _lists_images(path: Path, request: Request) -> bool:
+    options = replace(request.options, label_column="", group_column="")
+    try:
+        return _is_about_images(*_opened(path, replace(request, options=options, labelled=False)))
+    except TailwiseError:
+        return False
+
+
+def _is_about_images(reader: Reader, records: list[Record]) -> bool:
+    """Predictions, suggestions and labels files may be saved among the images, and label few."""
+    ours = reader.columns[:1] == ["path"] and {"confidence", "action"} & {*reader.columns}
+    return not ours and any(stamp(record.location) for record in records)
 
 
 def likely_tables(found: list[Parts]) -> list[Parts]:

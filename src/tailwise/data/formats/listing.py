@@ -61,7 +61,8 @@ class Listing(Reader):
 
     def __init__(self, format: str, table: Table, root: str, request: Request) -> None:
         super().__init__(format, root)
-        self.table, self.request, self.finder = table, request, Finder(root)
+        self.table, self.request = table, request
+        self.finder = Finder(root, (request.split, "train" if request.labelled else ""))
         self.columns = table.columns
         self.sample = list(islice(table, SAMPLE_ROWS))
         self._splits: SplitColumns | None = None
@@ -101,7 +102,7 @@ class Listing(Reader):
             if self._splits and self._splits.columns:
                 split, reason = self._splits.of(row)
             name = self.name_in(row)
-            location = self.finder(name, split or self.request.split)
+            location = self.finder(name, split)
             if not location:
                 reason = "empty path"
             elif ADDRESS.match(name) and not stamp(location):

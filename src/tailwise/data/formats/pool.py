@@ -31,7 +31,7 @@ class Pool(Reader):
                 self._parts.append(_ImageFiles([path for path, _ in run]))
         parts = self._parts
         format = " and ".join(dict.fromkeys(part.format for part in parts))
-        super().__init__(format, os.path.commonpath([part.root for part in parts]))
+        super().__init__(format, _shared([part.root for part in parts]))
         self.columns = list(dict.fromkeys(column for part in parts for column in part.columns))
         self.roles = {role: c for part in parts[::-1] for role, c in part.roles.items() if c}
         self.warnings = list(dict.fromkeys(w for part in parts for w in part.warnings))
@@ -54,7 +54,7 @@ class Pool(Reader):
 class _ImageFiles(Reader):
     def __init__(self, paths: list[Path]) -> None:
         places = {os.path.abspath(path if path.is_dir() else path.parent) for path in paths}
-        super().__init__("image files", os.path.commonpath(places))
+        super().__init__("image files", _shared(list(places)))
         self._paths = paths
 
     def __iter__(self) -> Iterator[Record]:
@@ -71,6 +71,13 @@ class _ImageFiles(Reader):
             for parts in [p for p in walk.others if DECLARED.fullmatch(p[-1])][:1]:
                 table = path.joinpath(*parts)
                 self.remarks = [f"not the columns or boxes of {table} (give that file for those)"]
+
+
+def _shared(folders: list[str]) -> str:
+    try:
+        return os.path.commonpath(folders)
+    except ValueError:  # they are on different drives
+        return folders[0]
 
 
 def _readers(path: Path, request: Request) -> list[Reader]:
