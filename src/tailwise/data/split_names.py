@@ -119,11 +119,10 @@ def _few_values(table: Table, columns: Iterable[str]) -> dict[str, Counter[str]]
     for row in table if found else ():
         for column, values in list(found.items()):
             values[value := row[column].strip().lower()] += 1
-            if (
-                values[value] == 1
-                and sum(not (v in TRUTH or split_named(v)) for v in values) > _MOST_OTHER_VALUES
-            ):
-                del found[column]
+            if values[value] == 1:
+                others = sum(not (v in TRUTH or split_named(v)) for v in values)
+                if others > _MOST_OTHER_VALUES or len(values) > _MOST_VALUES:
+                    del found[column]
         if not found:
             break
     return found
