@@ -28,6 +28,18 @@ ANSWERS = {
     "jelly": [None] * 15,
 } | {name: [name] * 4 for name in FILLERS}
 BURSTS = {"krill": 5, "jelly": 15}  # frames in each
+DECIDING = {
+    "answered": [
+        {"min_confidence": 0.0, "answered": 1.0, "accuracy": 0.9, "few": 1.0},
+        {"min_confidence": 0.99, "answered": 0.0, "accuracy": None, "few": None},
+    ],
+    "candidates": {"coverage": 0.9, "all": 0.91, "mean_size": 1.44, "few": 0.87}
+    | {"many": None, "medium": 0.95},
+    "unknown": {"refused": 0.17, "known_refused": 0.15, "auroc": 0.55}
+    | {"unfamiliar": 0.06, "known_unfamiliar": 0.05},
+    "per_group": {"by": "burst", "groups": 30, "mixed": 1, "balanced_accuracy": 0.59}
+    | {"interval": [0.4, 0.7], "image_by_image": 0.53},
+}
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +63,9 @@ def folder(tmp_path_factory):
     clean = {"images": 170, "balanced_accuracy": 0.612, "many": None, "medium": 0.8, "few": 0.534}
     counts = {"bursts": 3, "images": 25, "conflicts": 1, "leaks": 1, "without_leaks": clean}
     found = {"examples": [krill[:5], krill[5:]], "conflicts": [conflict], "leaks": [krill[:2]]}
-    write_run(root / "run", entries, answers, None, {"bursts": counts}, {"bursts": found})
+    write_run(
+        root / "run", entries, answers, None, {"bursts": counts} | DECIDING, {"bursts": found}
+    )
     write_run_report(root / "run")
     return root / "run"
 
@@ -160,6 +174,17 @@ def test_bursts_conflicts_and_leaks(page, folder, capsys):
     metrics["bursts"] |= {"leaks": 0, "without_leaks": None}
     terminal.show_scores(metrics)
     assert not capsys.readouterr().err
+
+
+def test_how_far_the_answers_can_be_trusted(page):
+    assert page.locator("#answered tbody tr").all_inner_texts() == [
+        "0\t100%\t90.0%\t100%",
+        "0.99\t0%\tn/a\tn/a",
+    ]
+    covered = "91% of images (medium classes 95%, rare classes 87%)"
+    assert covered in page.locator("#candidates").inner_text()
+    assert "do not rely on it" in page.locator("#unknown").inner_text()
+    assert "59.0% (likely 40% to 70%)" in page.get_by_text("each of 30 bursts").inner_text()
 
 
 def test_dots_have_names_and_open_their_class(page):

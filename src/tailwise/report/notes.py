@@ -3,7 +3,7 @@
 from typing import Any
 
 from tailwise.console import counted, some_of
-from tailwise.report.wording import percent
+from tailwise.report.wording import percent, span
 
 
 def bursts_found(metrics: dict[str, Any]) -> str | None:
@@ -75,3 +75,16 @@ def _unlabelled(pool: dict[str, Any]) -> str:
         f"Learning from the {images} did not help (a held-out score of {percent(after)}, against "
         f"{percent(before)} without), so the model uses only the labelled ones."
     )
+
+
+def per_group(metrics: dict[str, Any]) -> str | None:
+    if not (found := metrics.get("per_group")) or not found["groups"]:
+        return None
+    text = (
+        f"With one answer for each of {counted(found['groups'], found['by'])}, the score over all "
+        f"classes is {percent(found['balanced_accuracy'])} (likely {span(found['interval'], 0)}), "
+        f"against {percent(found['image_by_image'])} image by image. `tailwise predict --groups` "
+        "gives such answers."
+    )
+    mixed = f" This leaves out {counted(found['mixed'], found['by'])} with several classes."
+    return text + mixed * bool(found["mixed"])

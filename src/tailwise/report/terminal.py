@@ -56,6 +56,8 @@ def show_scores(metrics: dict[str, Any]) -> None:
         say("The model is uncalibrated: nothing was held out to check its confidence.")
     if found := notes.bursts_found(metrics):
         say(found)
+    if together := notes.per_group(metrics):
+        say(together)
     say(*notes.extra_data(metrics))
     if low := understated(metrics):
         say(wording.understated(low))
