@@ -3,6 +3,7 @@
 python benchmarks/training_speed.py [STEPS]    # by default a whole epoch, 42 steps
 """
 
+import os
 import sys
 import time
 from itertools import islice, tee
@@ -13,11 +14,13 @@ from plain import DirectProCo
 from torch.nn.functional import cross_entropy
 from torchvision import transforms
 
-from tailwise import load_image
+from tailwise import load_image, process
 from tailwise.config import resolve
 from tailwise.data.reading import read_training_data
 from tailwise.decisions.assessment import label_numbers
 from tailwise.models.catalog import create_backbone
+from tailwise.models.fused.build import kernels
+from tailwise.models.hardware import uses_bf16
 from tailwise.models.head import Head, HeadSpec
 from tailwise.models.resnet32 import ResNet32
 from tailwise.training.engine import launch
@@ -87,10 +90,15 @@ def our_epoch(engine):
 
 
 plain = plain_epoch()  # first, because training changes the allocator's settings for good
-ours, network = launch(OPTIONS, our_epoch)
+process.claim()
+switches = {"PyTorch's": "0"}
+if kernels(torch.bfloat16 if uses_bf16(OPTIONS.precision, torch.device("cpu")) else torch.float32):
+    switches["Fused kernels"] = "1"
+rows = []
+for layers, switch in switches.items():
+    os.environ["TAILWISE_FUSED_KERNELS"] = switch
+    ours, network = launch(OPTIONS, our_epoch)
+    seconds = [f"{plain:.0f}", f"{ours:.0f}"]
+    rows.append([layers, STEPS, *seconds, f"{plain / ours:.1f}", f"{network / ours:.0%}"])
 header = ["Steps", "Plain PyTorch, s", "tailwise, s", "Ratio", "Network's share of the step"]
-save(
-    "training-speed",
-    header,
-    [[STEPS, f"{plain:.0f}", f"{ours:.0f}", f"{plain / ours:.1f}", f"{network / ours:.0%}"]],
-)
+save("training-speed", ["tailwise's layers", *header], rows)

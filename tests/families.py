@@ -27,12 +27,15 @@ def shallow(family, **sizes):
     parts = [config, *(getattr(config, name) for name in config.sub_configs)]
     for part in filter(None, parts):
         settings = vars(part)
-        if "depths" in settings:
+        if "depth_coefficient" in settings:  # a deep random network magnifies rounding
+            part.depth_coefficient = 0.1
+        elif "depths" in settings:
             part.depths = [1] * len(part.depths)
         elif "num_hidden_layers" in settings:
             part.num_hidden_layers = 1
-        if "vocab_size" in settings:
-            part.vocab_size = min(part.vocab_size, 50_000)
+            if "stage_names" in settings:
+                part.stage_names = part.stage_names[:2]
+                part._out_features, part._out_indices = part.stage_names[1:], [1]
     return config
 
 
@@ -54,21 +57,21 @@ def own_features(network, processor, image):
     return hidden.mean(1) if network.config.model_type in WITHOUT_CLASS_TOKEN else hidden[:, 0]
 
 
-def unsettle(network):
+def unsettle(network, size):
     """Untrained BatchNorm lets the signal die away, which would hide any fault."""
     norms = [m for m in network.modules() if isinstance(m, torch.nn.BatchNorm2d)]
     for norm in norms:
         norm.momentum = 1.0
         torch.nn.init.ones_(norm.weight)
     if norms:
-        getattr(network, "vision_model", network).train()(torch.randn(4, 3, 128, 128))
+        getattr(network, "vision_model", network).train()(torch.randn(4, 3, size, size))
 
 
 @torch.no_grad()
 def check(config, folder, size, processor=None):
     """Raises a TailwiseError if the family is refused, and an AssertionError if it is wrong."""
     network = transformers.AutoModel.from_config(config)
-    unsettle(network)
+    unsettle(network, size)
     network.save_pretrained(folder)
     if processor is None:
         known = transformers.IMAGE_PROCESSOR_MAPPING.get(type(config), None)
@@ -91,7 +94,7 @@ def _outcome(family):
     config = shallow(family)
     with torch.device("meta"):
         weights = transformers.AutoModel.from_config(config).num_parameters()
-    if weights > 2e8:
+    if weights > 3e8:
         return "not checked: too large"
     size = getattr(getattr(config, "vision_config", None) or config, "image_size", 224)
     with tempfile.TemporaryDirectory() as folder:

@@ -81,7 +81,7 @@ FAMILIES = {
     "ijepa": TINY_VIT,  # has no class token
     "mobilevit": {"hidden_sizes": [4] * 3, "neck_hidden_sizes": [4] * 7},  # wants BGR
     # Its processor divides by the deviation twice.
-    "efficientnet": {"width_coefficient": 0.1, "depth_coefficient": 0.1, "hidden_dim": 128},
+    "efficientnet": {"width_coefficient": 0.1, "hidden_dim": 128},
 }
 
 

@@ -1,13 +1,18 @@
 import copy
-import shutil
+import json
 
+import fused_builds
 import pytest
 import torch
+from helpers import flags, write_folder
+from safetensors.torch import load_file
+from shortcuts import run_command
 from torch.nn.functional import conv2d, pad
 
 from tailwise.models import resnet32
 from tailwise.models.fused import build
 from tailwise.models.fused.layer import FusedLayer
+from tailwise.training.loop import seeded
 
 LAYERS = [(16, 16, 32), (16, 32, 32), (32, 32, 16), (32, 64, 16), (64, 64, 8)]
 # A share of the largest value: bf16 rounds a few times, by up to one part in 256 each, and
@@ -17,8 +22,7 @@ TOLERANCE = {torch.bfloat16: 1 / 128, torch.float32: 1e-4}
 
 @pytest.fixture(params=TOLERANCE, ids=str)
 def dtype(request):
-    if not (build.suits_this_machine(request.param) and shutil.which("g++")):
-        pytest.skip("the kernels need Linux, g++ and AVX-512, and in bf16 an AMD CPU")
+    fused_builds.require(request.param)
     return request.param
 
 
@@ -108,7 +112,7 @@ def test_the_network_is_as_near_to_float64_as_with_pytorchs_layers(dtype, monkey
     network, images = resnet32.ResNet32(), torch.randn(9, 3, 32, 32)
     expected = trained_once(network, images, torch.float64)
     fused = trained_once(network, images, dtype)
-    monkeypatch.setattr(resnet32, "can_fuse", lambda *_: False)
+    monkeypatch.setenv("TAILWISE_FUSED_KERNELS", "0")
     unfused = trained_once(network, images, dtype)
     assert not torch.equal(fused[0], unfused[0])
     assert (fused[0] - expected[0]).norm() <= 2.5 * (unfused[0] - expected[0]).norm()
@@ -123,6 +127,45 @@ def test_a_step_repeats_bit_for_bit(dtype):
     network, images = resnet32.ResNet32(), torch.randn(41, 3, 32, 32)
     first, second = (trained_once(network, images, dtype) for _ in range(2))
     assert all(map(torch.equal, first, second))
+
+
+def test_the_switch_turns_them_off_before_anything_is_compiled(monkeypatch):
+    asked = []
+    monkeypatch.setattr("tailwise.models.fused.network.kernels", asked.append)
+    network, images = resnet32.ResNet32(), torch.randn(2, 3, 32, 32)
+    monkeypatch.setenv("TAILWISE_FUSED_KERNELS", "0")
+    network(images)
+    assert not asked
+    monkeypatch.delenv("TAILWISE_FUSED_KERNELS")
+    network(images)
+    assert asked == [torch.float32]
+
+
+def test_two_processes_train_as_they_do_with_pytorchs_layers(dtype, tmp_path):
+    bf16 = dtype == torch.bfloat16
+    data = write_folder(tmp_path / "data", {"a": 6, "b": 3})
+    options = {"recipe": "cifar-lt", "epochs": 1, "batch_size": 9, "lr": 0.01, "warmup": 0}
+    options |= {"devices": 2, "device": "cpu", "precision": "bf16" if bf16 else "float32"}
+    for switch in "10":
+        status, _, errors = run_command(
+            *("train", data, "--out", tmp_path / switch, *flags(options)),
+            env={"TAILWISE_FUSED_KERNELS": switch},
+            before=fused_builds.use_wanted_build,
+        )
+        assert status == 0, errors
+    fused, plain = (load_file(tmp_path / switch / "model.safetensors") for switch in "10")
+    names = [name for name in plain if name.startswith("backbone.")]
+    assert not all(torch.equal(fused[name], plain[name]) for name in names)
+    ours, theirs = (torch.cat([m[n].flatten() for n in names]) for m in (fused, plain))
+    with seeded(0):
+        first = resnet32.ResNet32().state_dict()
+    start = torch.cat([first[name.removeprefix("backbone.")].flatten() for name in names])
+    trained = torch.cat([torch.full((plain[n].numel(),), plain[n].ndim == 4) for n in names])
+    steps = (ours - start)[trained], (theirs - start)[trained]
+    assert torch.cosine_similarity(*steps, dim=0) > (0.8 if bf16 else 0.99)
+    assert steps[0].norm() / steps[1].norm() == pytest.approx(1, abs=0.1)
+    losses = [json.loads((tmp_path / s / "history.jsonl").read_text())["loss"] for s in "10"]
+    assert losses[0] == pytest.approx(losses[1], rel=0.05 if bf16 else 1e-3)
 
 
 def test_a_nan_is_not_hidden(dtype):

@@ -60,7 +60,8 @@ def widened_features(z: Tensor, temperature: float) -> Tensor:
         return wide
     shortest = 4 / (temperature * torch.finfo(z.dtype).max)
     fixed = wide.detach()
-    return fixed + (wide - fixed) * (fixed.norm(dim=1, keepdim=True) / shortest).clamp_max(1)
+    share: Tensor = (fixed.norm(dim=1, keepdim=True) / shortest).clamp_max(1)
+    return fixed + (wide - fixed) * share
 
 
 def as_distribution(target: Tensor, scores: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 from torch.nn.utils import parametrize
 
+from tailwise.losses._base import without_autocast
 from tailwise.models.backbone import Backbone
 
 _RANK = 16
@@ -23,7 +24,7 @@ class _LowRank(nn.Module):
         self.up = nn.Parameter(weight.new_zeros(outputs, _RANK))
 
     def forward(self, weight: Tensor) -> Tensor:
-        with torch.autocast(weight.device.type, enabled=False):
+        with without_autocast(weight):
             return weight + (self.up @ self.down).view(weight.shape)
 
     def beside(self, layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:

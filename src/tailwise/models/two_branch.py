@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Self
 
-import torch
 from torch import Tensor, nn
 
 from tailwise.config import LearningOptions
+from tailwise.losses._base import without_autocast
 from tailwise.models.head import Head
 
 
@@ -34,7 +34,7 @@ class TwoBranch(nn.Module):
         the processes' features, so the heads and losses see the whole batch, in float32.
         """
         features = gather(self.encoder(views.flatten(0, 1)).unflatten(0, views.shape[:2]))
-        with torch.autocast(features.device.type, enabled=False):
+        with without_autocast(features):
             hidden = self.head.embed(features)
             scores = self.head.classify(hidden[:, 0])
             if self.projection is None:

@@ -173,4 +173,5 @@ def _optimizer(
 ) -> torch.optim.Optimizer:
     if options.optimizer == "sgd":
         return torch.optim.SGD(parameters, options.lr, 0.9, weight_decay=options.weight_decay)
-    return torch.optim.AdamW(parameters, options.lr, weight_decay=options.weight_decay, fused=True)
+    fused = parameters[0].device.type in ("cpu", "cuda", "mps")
+    return torch.optim.AdamW(parameters, options.lr, weight_decay=options.weight_decay, fused=fused)

@@ -1,5 +1,6 @@
 """ResNet-32's training pass, regrouped so that each convolution finishes the layer before it."""
 
+import os
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from tailwise.models.fused.layer import FusedLayer
 
 def can_fuse(network: nn.Module, images: Tensor) -> bool:
     """Whether this is a training step of the types and sizes that the kernels know."""
+    if os.environ.get("TAILWISE_FUSED_KERNELS") == "0":
+        return False
     float32 = all(weight.dtype == torch.float32 for weight in network.parameters())
     fits = images.is_cpu and images.shape[1:] == (3, 32, 32) and not images.requires_grad
     return network.training and float32 and fits and kernels(_precision(images)) is not None
