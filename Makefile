@@ -1,27 +1,12 @@
 PYTHON ?= python3
-BIN := .venv/bin
 
 .PHONY: demo test lint
 
-demo: .venv/.installed
-	$(BIN)/tailwise demo
+demo:
+	$(PYTHON) tasks.py demo
 
-test: .venv/.installed-dev
-	$(BIN)/pytest -n 2
+test:
+	$(PYTHON) tasks.py test
 
-lint: .venv/.installed-dev
-	$(BIN)/ruff check
-	$(BIN)/ruff format --check
-	$(BIN)/mypy
-	$(BIN)/lint-imports
-
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
-
-.venv/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -e ".[onnx]"
-	touch $@
-
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -e ".[dev]"
-	touch $@ .venv/.installed
+lint:
+	$(PYTHON) tasks.py lint
