@@ -5,9 +5,10 @@ import re
 import runpy
 import shlex
 import shutil
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import pytest
+import torch
 from helpers import ROOT, read_rows, write_folder
 
 import tailwise
@@ -35,10 +36,28 @@ def pages_with(*kinds):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@pytest.fixture(scope="session")
-def desk(tmp_path_factory, hub):
-    """The files that the manual speaks of, and a run of the default model."""
-    hub(Options.backbone)
+@pytest.fixture(scope="module")
+def stand_in(tmp_path_factory):
+    """Returns a function that puts a very small DINOv2 in the default backbone's place."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    from tailwise.models import catalog
+
+    folder, create = tmp_path_factory.mktemp("stand-in"), catalog._create
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    torch.manual_seed(0)
+    Dinov2Model(Dinov2Config(**sizes, image_size=224, patch_size=56)).save_pretrained(folder)
+
+    def small(options):
+        default = options.backbone == Options.backbone
+        return create(replace(options, backbone=str(folder)) if default else options)
+
+    return lambda patch: patch.setattr(catalog, "_create", small)
+
+
+@pytest.fixture(scope="module")
+def desk(tmp_path_factory, stand_in):
+    """The files that the manual speaks of, and a run."""
     root = tmp_path_factory.mktemp("desk")
     write_folder(root / "photos", {"fox": 7, "lynx": 3, "owl": 2})
     files = sorted(path.relative_to(root) for path in root.glob("photos/*/*"))
@@ -47,15 +66,21 @@ def desk(tmp_path_factory, hub):
     (root / "mix.csv").write_text("class,frequency\nfox,90\nlynx,9\nowl,1\n")
     (root / "new-photos").mkdir()
     shutil.copy(root / files[0], root / "new-photos/1.png")
-    tailwise.train(root / "photos", root / "run")
+    with pytest.MonkeyPatch.context() as patch:
+        stand_in(patch)
+        tailwise.train(root / "photos", root / "run")
     return root
 
 
 @pages_with("sh", "python")
-def test_quick_commands_run(page, desk, tmp_path, monkeypatch, cli):
+def test_quick_commands_run(page, desk, stand_in, hub, tmp_path, monkeypatch, cli):
+    """The README's run with the real backbone, and the other pages' with its stand-in."""
     shutil.copytree(desk, tmp_path, dirs_exist_ok=True)
     if page.name == "README.md":
+        hub(Options.backbone)
         shutil.rmtree(tmp_path / "run")
+    else:
+        stand_in(monkeypatch)
     monkeypatch.chdir(tmp_path)
     for kind, code in blocks(page, "sh", "python"):
         if kind == "python":
@@ -90,9 +115,15 @@ def test_links_lead_somewhere():
                 assert anchor in anchors, (page.name, anchor)
 
 
-def test_every_option_and_public_name_is_documented():
-    reference = text("docs/reference.md").replace("--no-", "--")
-    assert [f.name for f in fields(Options) if f"`{flag(f.name)}`" not in reference] == []
+def test_the_reference_is_current_and_has_every_option():
+    reference = text("docs/reference.md")
+    script = runpy.run_path(str(ROOT / "docs/write_reference.py"))
+    assert script["filled"](reference) == reference, "run python docs/write_reference.py"
+    named = set(re.findall(r"`(--[\w-]+)", reference.replace("--no-", "--")))
+    assert {flag(option.name) for option in fields(Options)} <= named
+
+
+def test_every_public_name_is_documented():
     for module in ("", ".losses", ".metrics", ".sampling", ".sklearn", ".vmf"):
         for name in importlib.import_module(f"tailwise{module}").__all__:
             assert re.search(rf"\b{name}\b", text("docs/library.md")), name
