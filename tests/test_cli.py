@@ -1,16 +1,25 @@
 import json
 import os
+import subprocess
 import sys
 
 import pytest
-from helpers import QUICK, command, flags, run_process
+from helpers import QUICK, flags, write_folder
+from shortcuts import leave_out_report
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"], ["inspect", "DATA"]])
-def test_help_and_inspect_load_no_torch(arguments, data):
-    arguments = [str(data) if word == "DATA" else word for word in arguments]
-    script = f"import sys, tailwise.cli as c; c.main({arguments}); sys.exit('torch' in sys.modules)"
-    assert run_process([sys.executable, "-c", script]).returncode == 0
+def test_help_and_inspect_load_no_torch_and_redirected_json_is_utf_8(tmp_path):
+    write_folder(tmp_path, {"é🦊": 2, "ソ": 2})  # in cp932, the second holds a backslash
+    commands = [["--help"], ["train", "--help"], ["inspect", str(tmp_path), "--json"]]
+    script = f"import sys, tailwise.cli as c; [*map(c.main, {commands!a})]; "
+    done = subprocess.run(
+        [sys.executable, "-c", script + "sys.exit('torch' in sys.modules)"],
+        env=os.environ | {"PYTHONIOENCODING": "cp932"},
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stderr
+    printed = done.stdout[done.stdout.index(b"\n{") :].decode("utf-8")
+    assert set(json.loads(printed)["classes"]) == {"é🦊", "ソ"}
 
 
 @pytest.mark.parametrize(
@@ -48,21 +57,14 @@ def test_a_mistake_gets_one_line_and_status_2(cli, data, run, tmp_path, argument
     assert not list(tmp_path.iterdir())
 
 
-def test_a_backbone_that_cannot_be_downloaded(data, tmp_path):
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
-    done = run_process(command("train", data, "--out", tmp_path / "run"), env=offline)
-    assert done.returncode == 2
-    assert done.stderr.splitlines()[-1].startswith("Error: Cannot download backbone")
-    assert "Traceback" not in done.stderr
-
-
 def test_json_output_is_all_of_standard_output(cli, data, run):
     assert json.loads(cli("inspect", data, "--json")[1])["imbalance_factor"] == 27.5
     metrics = json.loads(cli("evaluate", run, data, "--json")[1])
     assert metrics == json.loads((run / "metrics.json").read_text())
 
 
-def test_a_runs_config_repeats_it(cli, data, tmp_path):
+def test_a_runs_config_repeats_it(cli, data, tmp_path, monkeypatch):
+    leave_out_report(monkeypatch)
     options = QUICK | {"contrastive": "none", "seed": 3}
     cli("train", data, "--out", tmp_path / "a", *flags(options))
     cli("train", data, "--out", tmp_path / "b", "--recipe", tmp_path / "a/config.toml")

@@ -9,6 +9,7 @@ from helpers import FIXTURES
 
 import tailwise
 from tailwise.models.model_file import FORMAT_VERSION
+from tailwise.training.loop import Trainer
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -41,10 +42,19 @@ def test_a_finished_run_opens_whole(expected, tmp_path, cli):
     assert json.loads(output).keys() >= recorded.keys()
 
 
-def test_an_unfinished_run_resumes(expected, tmp_path):
-    first_epoch = json.loads((tmp_path / "run/history.jsonl").read_text().splitlines()[0])
+def test_an_unfinished_run_resumes(expected, tmp_path, monkeypatch):
+    def noted(trainer, *arguments):
+        taken.extend([trainer._step] if trainer.journal else [])
+        step(trainer, *arguments)
+
+    taken, step = [], Trainer.step
+    monkeypatch.setattr(Trainer, "step", noted)
+    undisturbed = (tmp_path / "run/history.jsonl").read_text().splitlines()
     tailwise.train("photos", "unfinished-run", recipe="unfinished-run/config.toml", resume=True)
     history = (tmp_path / "unfinished-run/history.jsonl").read_text().splitlines()
     assert [json.loads(line)["epoch"] for line in history] == [1, 2, 3]
-    assert json.loads(history[0])["loss"] == first_epoch["loss"]
+    assert taken == [1, 2]  # a restart would take step 0 too
+    # The second epoch's loss is that of the checkpoint's weights.
+    losses = [json.loads(line)["loss"] for line in history]
+    assert losses == pytest.approx([json.loads(line)["loss"] for line in undisturbed], abs=1e-4)
     assert tailwise.load("unfinished-run").classes == tailwise.load("run").classes

@@ -23,7 +23,7 @@ from tailwise.models.model_file import model_path
 from tailwise.training.journal import Journal
 from tailwise.workflows._preparing import prepare
 
-PX = {"backbone": "pixels", "image_size": 4, "epochs": 1}
+PX = {"backbone": "pixels", "image_size": 4, "head": "cosine", "epochs": 1}
 OLD = FIXTURES / "format-1"
 FULL = OSError(errno.ENOSPC, "No space left on device")
 USERS = ["notes.txt", "trials/mine.csv", "tensorboard/events.out.tfevents.1.mine", "folds/1.csv"]
@@ -32,6 +32,17 @@ USERS = ["notes.txt", "trials/mine.csv", "tensorboard/events.out.tfevents.1.mine
 @pytest.fixture(scope="module")
 def few(tmp_path_factory):
     return write_folder(tmp_path_factory.mktemp("few"), {"a": 6, "b": 3})
+
+
+@pytest.fixture(autouse=True)
+def _quickly(monkeypatch):
+    """Drawing the report and waiting for the disk would take most of these tests' time."""
+
+    def short_report(folder, *_, **__):
+        write_text(folder / "report.html", "new")
+
+    monkeypatch.setattr("tailwise.workflows._run.write_run_report", short_report)
+    monkeypatch.setattr(os, "fsync", lambda _: None)
 
 
 @pytest.fixture
@@ -145,16 +156,23 @@ def replace_run(few, tmp_path_factory):
     return replace, contents(fresh)
 
 
+def small_run(folder):
+    """Few files, so that there are few steps."""
+    leave_out = shutil.ignore_patterns("*.html", "*.csv", "details.json", "history.jsonl")
+    shutil.copytree(OLD / "run", folder, ignore=leave_out)
+    return contents(folder)
+
+
 @pytest.mark.parametrize("error", [FULL, KeyboardInterrupt()], ids=["full", "ctrl-c"])
 def test_a_failure_at_any_step_of_replacing_a_run_can_be_resumed(replace_run, tmp_path, error):
     replace, new = replace_run
     for step in count():
-        out = shutil.copytree(OLD / "run", tmp_path / str(step))
+        old = small_run(out := tmp_path / str(step))
         with failing_at(out, step, error) as failed, suppress(type(error)):
             replace(out)
         if not failed:
             break
-        assert whole_run(out) in (contents(OLD / "run"), new), failed
+        assert whole_run(out) in (old, new), failed
         replace(out, resume=True)
         assert contents(out) == new, failed
     assert step > 30

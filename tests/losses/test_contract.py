@@ -4,9 +4,9 @@ from typing import get_args
 
 import pytest
 import torch
-from helpers import QUICK, flags
 from hypothesis import given
 from hypothesis import strategies as st
+from on_arrays import balanced_accuracy
 
 from tailwise.config import ContrastiveName, LossName
 from tailwise.losses._registry import CLASSIFIER_LOSSES, CONTRASTIVE_LOSSES, Setting
@@ -102,11 +102,9 @@ def test_one_hot_targets_equal_indices(name):
 
 
 @each_loss
-def test_trains_through_the_command_line(name, cli, data, tmp_path):
-    role = "--loss" if name in CLASSIFIER_LOSSES else "--contrastive"
-    status, out, _ = cli("train", data, "--out", tmp_path, role, name, *flags(QUICK))
-    assert status == 0
-    assert float(out.split("(balanced accuracy)")[1].split("%")[0]) > 80
+def test_trains_a_head(name):
+    role = "loss" if name in CLASSIFIER_LOSSES else "contrastive"
+    assert balanced_accuracy(**{role: name}) > 0.8
 
 
 @pytest.mark.parametrize("name", CONTRASTIVE_LOSSES)

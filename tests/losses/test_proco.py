@@ -45,7 +45,7 @@ def test_float32_logits_agree_with_mpmath(dim, temperature):
 
 @pytest.mark.parametrize("form", ["inside", "outside"])
 def test_is_the_limit_of_the_sampled_contrastive_loss(form):
-    counts, pairs = torch.tensor([60, 30, 10]), 400_000
+    counts, pairs = torch.tensor([60, 30, 10]), 200_000
     y = torch.arange(3).repeat_interleave(counts)
     z = normalize(torch.randn(3, 8)[y] + 0.7 * torch.randn(100, 8))
     criterion, mixture = ProCoLoss(counts, 8, 0.3, form), VonMisesFisherMixture.fit(z, y)

@@ -5,7 +5,7 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
-from helpers import QUICK, flags
+from on_arrays import balanced_accuracy
 from torch.utils.data import DataLoader
 
 from tailwise.config import SamplerName, resolve
@@ -60,7 +60,5 @@ def test_shards_are_equal_and_make_up_the_epoch(name):
 
 
 @each_sampler
-def test_trains_through_the_command_line(name, cli, data, tmp_path):
-    status, out, _ = cli("train", data, "--out", tmp_path, "--sampler", name, *flags(QUICK))
-    assert status == 0
-    assert float(out.split("(balanced accuracy)")[1].split("%")[0]) > 80
+def test_trains_a_head(name):
+    assert balanced_accuracy(sampler=name) > 0.8

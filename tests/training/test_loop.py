@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from helpers import write_folder
+from shortcuts import leave_out_report
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tailwise
@@ -37,7 +38,8 @@ def test_streamed_and_resident_images_give_the_same_three_views(data):
     assert (resident[:, 1] - resident[:, 2]).abs().mean() > 20
 
 
-def test_from_scratch_learns_and_holds_out_every_class(data, tmp_path):
+def test_from_scratch_learns_and_holds_out_every_class(data, tmp_path, monkeypatch):
+    leave_out_report(monkeypatch)
     options = {"mode": "full", "backbone": "resnet32", "pretrained": False, "augment": []}
     sizes = {"image_size": 8, "epochs": 12, "batch_size": 32}
     metrics = tailwise.train(data / "train", tmp_path, tensorboard=True, **options, **sizes)
@@ -51,6 +53,7 @@ def test_from_scratch_learns_and_holds_out_every_class(data, tmp_path):
 
 
 def test_quick_epochs_share_checkpoints_and_lose_no_history(data, tmp_path, monkeypatch):
+    leave_out_report(monkeypatch)
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: 0.0))
     options = {"backbone": "pixels", "image_size": 4, "epochs": 60, "tensorboard": True}
     saved, save = [], Journal.save
@@ -72,19 +75,22 @@ def test_quick_epochs_share_checkpoints_and_lose_no_history(data, tmp_path, monk
 
 
 def test_a_recipe_for_large_images_streams(data, tmp_path, monkeypatch):
+    leave_out_report(monkeypatch)
     monkeypatch.delattr(sources, "ResidentImages")
-    small = {"backbone": "test_resnet", "image_size": 136, "epochs": 1, "batch_size": 16}
+    monkeypatch.setattr(sources, "_LARGEST_RESIDENT_SIDE", 16)
+    small = {"backbone": "test_resnet", "image_size": 24, "epochs": 1, "batch_size": 16}
     metrics = tailwise.train(
         data / "test", tmp_path, recipe="imagenet-lt", rare_augment=True, **small
     )
     assert (metrics["evaluated_on"], metrics["calibrated"]) == (None, False)
 
 
-def test_a_long_run_is_scored_at_its_milestones(tmp_path):
+def test_a_long_run_is_scored_at_its_milestones(tmp_path, tiny_vit):
     for split in ("train", "test"):
         write_folder(tmp_path / "data" / split, {"a": 5, "b": 3}, seed=len(split))
     run = tmp_path / "run"
-    tailwise.train(tmp_path / "data", run, recipe="cifar-lt", image_size=4, epochs=42, lr=0.01)
+    scratch = {"mode": "full", "backbone": tiny_vit, "contrastive": "none", "augment": []}
+    tailwise.train(tmp_path / "data", run, image_size=4, epochs=42, holdout=0, **scratch)
     history = [json.loads(line) for line in (run / "history.jsonl").read_text().splitlines()]
     scored = [line["epoch"] for line in history if "test_balanced_accuracy" in line]
     assert (len(history), scored) == (42, [1, *range(2, 43, 2)])

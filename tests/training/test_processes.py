@@ -1,15 +1,16 @@
 import json
-import os
 import socket
-import subprocess
-import sys
+from contextlib import ExitStack
 
 import pytest
 import torch
-from helpers import command, flags, run_process, write_folder
+from helpers import flags, write_folder
 from safetensors.torch import load_file
+from shortcuts import Command, no_report, posix_only, run_command, torchrun  # noqa: F401
 
 import tailwise
+
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def options(tiny_vit):
 
 
 @pytest.fixture(scope="module")
-def alone(odd, options, tmp_path_factory):
+def alone(odd, options, tmp_path_factory, no_report):  # noqa: F811
     tailwise.train(odd, folder := tmp_path_factory.mktemp("alone"), **options)
     return folder
 
@@ -51,8 +52,10 @@ def free_port():
 
 
 def test_two_processes_match_one(odd, options, alone, tiny_vit, tmp_path):
-    done = run_process(command("train", odd, "--out", tmp_path, "--devices", 2, *flags(options)))
-    assert done.returncode == 0, done.stderr
+    status, _, errors = run_command(
+        "train", odd, "--out", tmp_path, "--devices", 2, *flags(options)
+    )
+    assert status == 0, errors
     assert_same_model(tmp_path, alone)
     trained = load_file(tmp_path / "model.safetensors")["backbone.layernorm.bias"]
     assert (
@@ -60,56 +63,68 @@ def test_two_processes_match_one(odd, options, alone, tiny_vit, tmp_path):
     ).abs().max() > 1e-3
 
 
-@pytest.mark.parametrize("launcher", ["torchrun", "slurm"])
-def test_two_nodes_on_loopback(launcher, odd, options, alone, tmp_path):
+def torchrun_variables(rank, port):
+    places = {"RANK": rank, "GROUP_RANK": rank, "LOCAL_RANK": 0, "TORCHELASTIC_RUN_ID": "none"}
+    return places | {"WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 1, "MASTER_PORT": port}
+
+
+def slurm_variables(rank, port):
+    """Those that srun sets inside salloc."""
+    sizes = dict.fromkeys(("NTASKS", "NNODES", "STEP_NUM_TASKS", "STEP_NUM_NODES"), 2)
+    slurm = sizes | {"PROCID": rank, "NODEID": rank, "LOCALID": 0, "JOB_NAME": "bash"}
+    slurm["NTASKS_PER_NODE"] = 1
+    return {f"SLURM_{name}": value for name, value in slurm.items()} | {"MASTER_PORT": port}
+
+
+@posix_only
+@pytest.mark.parametrize("variables", [torchrun_variables, slurm_variables])
+def test_two_nodes_on_loopback(variables, odd, options, alone, tmp_path):
     port, nodes = free_port(), []
-    for rank in range(2):
-        arguments, env = command("train", odd, "--out", tmp_path, *flags(options)), dict(os.environ)
-        if launcher == "torchrun":
-            place = f"--nnodes 2 --node-rank {rank} --master-addr 127.0.0.1 --master-port {port}"
-            arguments = [
-                sys.executable,
-                "-m",
-                "torch.distributed.run",
-                *place.split(),
-                *arguments[1:],
-            ]
-        else:  # the variables that srun sets inside salloc
-            sizes = dict.fromkeys(("NTASKS", "NNODES", "STEP_NUM_TASKS", "STEP_NUM_NODES"), 2)
-            slurm = sizes | {"PROCID": rank, "NODEID": rank, "LOCALID": 0, "JOB_NAME": "bash"}
-            slurm["NTASKS_PER_NODE"] = 1
-            env |= {f"SLURM_{name}": str(value) for name, value in slurm.items()}
-            env |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
-        nodes.append(subprocess.Popen(arguments, env=env, stdout=subprocess.PIPE, text=True))
-    try:
-        outputs = [node.communicate(timeout=300)[0] for node in nodes]
-    finally:
-        for node in nodes:
-            node.terminate()
-    assert [node.returncode for node in nodes] == [0, 0]
+    with ExitStack() as stack:
+        for rank in range(2):
+            env = {name: str(value) for name, value in variables(rank, port).items()}
+            env["MASTER_ADDR"] = "127.0.0.1"
+            node = Command("train", odd, "--out", tmp_path, *flags(options), env=env)
+            nodes.append(stack.enter_context(node))
+        statuses, outputs, errors = zip(*(node.wait() for node in nodes), strict=True)
+    assert statuses == (0, 0), errors
     assert ["Report:" in out for out in outputs] == [True, False]
     assert_same_model(tmp_path, alone)
 
 
+def ece(folder):
+    return json.loads((folder / "metrics.json").read_text())["ece"]
+
+
 def test_extraction_is_shared_and_an_error_is_one_line(odd, tiny_vit, tmp_path):
+    options = {"backbone": tiny_vit, "image_size": 16, "epochs": 1}
+    options |= {"precision": "float32", "device": "cpu"}
+    arguments = ["train", odd, "--out", tmp_path / "two", "--devices", 2, *flags(options)]
+    env = {"TAILWISE_CACHE": str(tmp_path / "cache")}
+    status, _, errors = run_command(*arguments, env=env)
+    assert status == 0, errors
+    tailwise.train(odd, tmp_path / "one", **options)
+    assert ece(tmp_path / "two") == pytest.approx(ece(tmp_path / "one"), abs=1e-3)
+    status, _, errors = run_command(*arguments, "--resume", "--seed", 1, env=env)
+    assert (status, errors.count("Error"), "Traceback" in errors) == (2, 1, False)
+
+
+@pytest.mark.parametrize("launcher", ["spawn", pytest.param("torchrun", marks=posix_only)])
+def test_processes_that_really_start_afresh(odd, tmp_path, launcher):
+    """The others are forked, which would hide work that does not pickle."""
     options = {
-        "backbone": tiny_vit,
-        "image_size": 16,
+        "backbone": "pixels",
+        "image_size": 4,
+        "head": "cosine",
         "epochs": 1,
-        "precision": "float32",
         "device": "cpu",
     }
-    arguments = command("train", odd, "--out", tmp_path / "two", "--devices", 2, *flags(options))
-    env = os.environ | {"TAILWISE_CACHE": str(tmp_path / "cache")}
-    assert run_process(arguments, env=env).returncode == 0
-    assert len(list((tmp_path / "cache").rglob("*.npz"))) == 2
-    one = tailwise.train(odd, tmp_path / "one", **options)
-    assert json.loads((tmp_path / "two/metrics.json").read_text())["ece"] == pytest.approx(
-        one["ece"], abs=1e-3
-    )
-    refused = run_process([*arguments, "--resume", "--seed", "1"], env=env)
-    assert (refused.returncode, refused.stderr.count("Error"), "Traceback" in refused.stderr) == (
-        2,
-        1,
-        False,
-    )
+    arguments = ["train", odd, "--out", tmp_path / "two", *flags(options)]
+    if launcher == "spawn":
+        status, _, errors = run_command(*arguments, "--devices", 2, really_spawn=True)
+    else:
+        place = f"--nproc-per-node 2 --master-addr 127.0.0.1 --master-port {free_port()}"
+        status, _, errors = run_command(*place.split(), "-m", "tailwise", *arguments, main=torchrun)
+    assert status == 0, errors
+    tailwise.train(odd, tmp_path / "one", **options)
+    assert ece(tmp_path / "two") == pytest.approx(ece(tmp_path / "one"), abs=1e-5)

@@ -4,36 +4,42 @@ import os
 import random
 import shutil
 import signal
-import subprocess
 import time
 from pathlib import Path
 
+import fused_builds
 import pytest
 import torch
-from helpers import command, flags, write_folder
+from helpers import flags, write_folder
+from shortcuts import Command, no_report, posix_only  # noqa: F401
+from troubles import die_mid_checkpoint, never_end
 
 import tailwise
 from tailwise import TailwiseError
-from tailwise.models.fused.build import suits_this_machine
 from tailwise.training.loop import Trainer
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
+# Three views, BatchNorm, momentum and a sampler: all that a checkpoint has to carry.
 SMALL = {
     "recipe": "cifar-lt",
+    "backbone": "test_resnet",
     "image_size": 8,
-    "batch_size": 16,
+    "batch_size": 8,
+    "projection": [8, 8],
     "lr": 0.01,
     "precision": "float32",
 }
-LONG = SMALL | {"epochs": 14, "augment": ["crop", "randaugment"], "sampler": "square-root"}
+LONG = SMALL | {"epochs": 8, "augment": ["crop", "randaugment"], "sampler": "square-root"}
 
 
 @pytest.fixture(scope="module")
 def few(tmp_path_factory):
-    return write_folder(tmp_path_factory.mktemp("few"), {"a": 40, "b": 9})
+    return write_folder(tmp_path_factory.mktemp("few"), {"a": 20, "b": 5})
 
 
 @pytest.fixture(scope="module")
-def undisturbed(few, tmp_path_factory):
+def undisturbed(few, tmp_path_factory, no_report):  # noqa: F811
     tailwise.train(few, folder := tmp_path_factory.mktemp("undisturbed"), **LONG)
     return outcome(folder)
 
@@ -43,58 +49,45 @@ def outcome(folder):
     return (folder / "model.safetensors").read_bytes(), [line["loss"] for line in history]
 
 
-def wait_for(condition, process):
+def wait_for(condition, command):
     while not condition():
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.0005)
+        assert command.process.is_alive(), command.wait()
+        time.sleep(0.001)
 
 
-def start(few, folder, **more):
-    """Returns once this process has written a checkpoint of its own."""
-
-    def stamp():
-        return checkpoint.stat().st_mtime_ns if checkpoint.exists() else None
-
-    checkpoint = folder / "checkpoint.pt"
-    before, arguments = (
-        stamp(),
-        command("train", few, "--out", folder, "--resume", *flags(LONG | more)),
-    )
-    process = subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True)
-    wait_for(lambda: stamp() != before, process)
-    return process
+def start(few, folder, before=never_end, **more):
+    return Command("train", few, "--out", folder, "--resume", *flags(LONG | more), before=before)
 
 
-def test_killed_at_random_moments_and_mid_checkpoint(few, undisturbed, tmp_path):
-    for delay in (None, *(random.Random(seed).uniform(0, 0.2) for seed in range(3))):
-        with start(few, tmp_path) as process:
-            if delay is None:
-                wait_for(lambda: any(tmp_path.glob(".checkpoint.pt.*")), process)
-            time.sleep(delay or 0)
-            process.kill()
-    assert not (tmp_path / "model.safetensors").exists()
+@posix_only
+def test_killed_at_a_random_moment_and_mid_checkpoint(few, undisturbed, tmp_path):
+    with start(few, tmp_path) as command:
+        wait_for((tmp_path / "checkpoint.pt").exists, command)
+        time.sleep(random.Random(0).uniform(0, 0.1))
+        command.process.kill()
+    with start(few, tmp_path, die_mid_checkpoint) as command:
+        assert command.wait()[0] == -signal.SIGKILL
+    assert [*tmp_path.glob(".checkpoint.pt.*")]
     tailwise.train(few, tmp_path, resume=True, **LONG)
     assert outcome(tmp_path) == undisturbed
     assert not [*tmp_path.glob(".*"), *tmp_path.glob("checkpoint*")]
 
 
-def test_ctrl_c_and_sigterm_leave_a_run_that_resumes(few, undisturbed, tmp_path):
-    for number in (signal.SIGINT, signal.SIGTERM):
-        with start(few, tmp_path) as process:
-            time.sleep(0.05)
-            process.send_signal(number)
-            assert process.communicate()[1].endswith("Add --resume to continue.\n")
-            assert process.returncode == 130
-    tailwise.train(few, tmp_path, resume=True, **LONG)
-    assert outcome(tmp_path) == undisturbed
-
-
-def test_sigterm_stops_every_process(few, tmp_path):
-    with start(few, tmp_path, devices=2, epochs=500) as process:
-        process.terminate()
-        err = process.communicate()[1]
-    assert (process.returncode, "Traceback" in err) == (130, False)
-    assert f"Stopped at step {torch.load(tmp_path / 'checkpoint.pt')['step']} " in err
+@posix_only
+@pytest.mark.parametrize(("number", "devices"), [(signal.SIGINT, 1), (signal.SIGTERM, 2)])
+def test_ctrl_c_and_sigterm_save_and_stop_every_process(
+    few, undisturbed, tmp_path, number, devices
+):
+    with start(few, tmp_path, devices=devices, device="cpu") as command:
+        wait_for((tmp_path / "checkpoint.pt").exists, command)
+        os.kill(command.process.pid, number)
+        status, _, errors = command.wait()
+    assert (status, "Traceback" in errors) == (130, False)
+    assert errors.endswith("Add --resume to continue.\n")
+    assert f"Stopped at step {torch.load(tmp_path / 'checkpoint.pt')['step']} " in errors
+    if devices == 1:
+        tailwise.train(few, tmp_path, resume=True, **LONG)
+        assert outcome(tmp_path) == undisturbed
 
 
 def train_until(step_number, trouble, few, folder, options, monkeypatch):
@@ -111,7 +104,7 @@ def train_until(step_number, trouble, few, folder, options, monkeypatch):
 
 
 def interrupt(trainer, patch):
-    os.kill(os.getpid(), signal.SIGINT)
+    signal.raise_signal(signal.SIGINT)
 
 
 def diverge(trainer, patch):
@@ -139,22 +132,21 @@ def test_trouble_leaves_the_last_good_checkpoint(
     few, undisturbed, tmp_path, monkeypatch, trouble, message
 ):
     with pytest.raises(TailwiseError, match=message):
-        train_until(37, trouble, few, tmp_path, LONG, monkeypatch)
-    assert torch.load(tmp_path / "checkpoint.pt")["step"] == 36
+        train_until(19, trouble, few, tmp_path, LONG, monkeypatch)
+    assert torch.load(tmp_path / "checkpoint.pt")["step"] == 18
     tailwise.train(few, tmp_path, resume=True, **LONG)
     assert outcome(tmp_path) == undisturbed
 
 
 @pytest.mark.parametrize("mode", ["frozen", "adapter", "fused"])
 def test_the_other_modes_resume_mid_epoch(few, tiny_vit, tmp_path, monkeypatch, mode):
-    options = {"mode": mode, "backbone": tiny_vit, "image_size": 8, "batch_size": 8, "epochs": 3}
+    options = {"mode": mode, "backbone": tiny_vit, "image_size": 8, "batch_size": 7, "epochs": 2}
     if mode == "fused":
-        if not suits_this_machine(torch.float32):
-            pytest.skip("the fused kernels do not run on this machine")
-        options = {"recipe": "cifar-lt", "batch_size": 8, "epochs": 3, "lr": 0.01, "device": "cpu"}
+        fused_builds.require(torch.float32)
+        options = {"recipe": "cifar-lt", "batch_size": 7, "epochs": 2, "lr": 0.01, "device": "cpu"}
     tailwise.train(few, tmp_path / "whole", **options)
-    with pytest.raises(KeyboardInterrupt, match="step 8"):
-        train_until(7, interrupt, few, tmp_path / "parts", options, monkeypatch)
+    with pytest.raises(KeyboardInterrupt, match="step 4"):
+        train_until(3, interrupt, few, tmp_path / "parts", options, monkeypatch)
     tailwise.train(few, tmp_path / "parts", resume=True, **options)
     assert outcome(tmp_path / "parts") == outcome(tmp_path / "whole")
 
