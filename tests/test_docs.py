@@ -10,6 +10,7 @@ from dataclasses import fields, replace
 import pytest
 import torch
 from helpers import ROOT, read_rows, write_folder
+from shortcuts import leave_out_report
 
 import tailwise
 from tailwise.cli import app
@@ -81,6 +82,7 @@ def test_quick_commands_run(page, desk, stand_in, hub, tmp_path, monkeypatch, cl
         shutil.rmtree(tmp_path / "run")
     else:
         stand_in(monkeypatch)
+        leave_out_report(monkeypatch)
     monkeypatch.chdir(tmp_path)
     for kind, code in blocks(page, "sh", "python"):
         if kind == "python":

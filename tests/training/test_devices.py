@@ -73,7 +73,9 @@ def test_a_whole_step_stays_on_the_device(given, entries, tiny_vit, monkeypatch)
     if options.mode == "frozen":
         with monkeypatch.context() as patch:  # SMOTE reads its distances once, before any step
             patch.setattr(torch, "cdist", lambda rows, points: torch.rand(len(rows), len(points)))
-            source = sources.FeatureSource(torch.randn(8, 16), LABELS, options, META)
+            source = sources.FeatureSource(
+                torch.randn(8, 16), torch.arange(8), LABELS, options, META
+            )
         model = TwoBranch(torch.nn.Identity(), head, options)
         trainer = loop.Trainer(model, source, options, MetaEngine())
     else:
