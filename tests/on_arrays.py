@@ -3,8 +3,8 @@
 import torch
 
 from tailwise.config import resolve
+from tailwise.heads.examples import Examples
 from tailwise.heads.trained import train_head
-from tailwise.training.engine import Engine
 
 
 def balanced_accuracy(**options):
@@ -17,5 +17,5 @@ def balanced_accuracy(**options):
         centres[y] + 0.5 * torch.randn(len(y), 16, generator=generator) for y in (labels, truth)
     )
     chosen = resolve({"head": "cosine", "epochs": 5} | options)
-    head, _ = train_head(seen, labels, 4, chosen, Engine.alone(torch.device("cpu")))
+    head = train_head(Examples.of(seen, labels, 4), chosen).scorer.head
     return float((head(unseen).argmax(1) == truth).float().mean())

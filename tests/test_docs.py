@@ -83,6 +83,7 @@ def test_quick_commands_run(page, desk, stand_in, hub, tmp_path, monkeypatch, cl
     else:
         stand_in(monkeypatch)
         leave_out_report(monkeypatch)
+        monkeypatch.setattr("tailwise.config._HEAD_STEPS", {"cosine": 5, "linear": 5})
     monkeypatch.chdir(tmp_path)
     for kind, code in blocks(page, "sh", "python"):
         if kind == "python":
