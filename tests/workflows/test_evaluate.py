@@ -79,7 +79,6 @@ def test_out_is_never_a_run_or_the_data(root):
             tailwise.evaluate(root / "after", root / "fresh", out=root / out, overwrite=True)
 
 
-@pytest.mark.xfail(reason="needs the reader of frames")
 def test_a_frame_and_overwriting(root, tmp_path):
     files = sorted(root.glob("fresh/*/*.png"))
     frame = pd.DataFrame({"path": map(str, files), "label": [file.parent.name for file in files]})
