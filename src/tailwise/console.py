@@ -1,6 +1,7 @@
 """Progress and warnings, on standard error. Markup is off: class names are users' text."""
 
 import logging
+import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +13,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 # Only the level is used: raising it quietens tailwise, as other processes than the first do.
 logger = logging.getLogger("tailwise")
 _stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-_SECONDS_BETWEEN_LOG_LINES = 30
+# The review page asks its training process for more lines, to draw its progress bar.
+_SECONDS_BETWEEN_LOG_LINES = float(os.environ.get("_TAILWISE_PROGRESS_SECONDS", 30))
 
 
 def printable(text: str) -> str:
