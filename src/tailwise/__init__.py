@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tailwise.inference.predictor import load
     from tailwise.workflows.compare import compare
     from tailwise.workflows.demo import demo
+    from tailwise.workflows.embed import embed
     from tailwise.workflows.evaluate import evaluate
     from tailwise.workflows.export import export
     from tailwise.workflows.inspect import inspect
@@ -21,6 +22,7 @@ __all__ = [
     "TailwiseError",
     "compare",
     "demo",
+    "embed",
     "evaluate",
     "export",
     "inspect",

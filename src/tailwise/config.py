@@ -22,6 +22,7 @@ _RECIPES = Path(__file__).with_name("recipes")
 CONFIG_HEADER = "# The options of a tailwise run. Pass this file to --recipe to repeat it.\n"
 
 Precision = Literal["auto", "float32", "bf16", "int8"]
+Resize = Literal["whole", "center-crop"]
 LossName = Literal[
     "logit-adjusted", "cross-entropy", "hinge", "class-weighted", "class-balanced", "focal", "ldam"
 ]
@@ -93,7 +94,7 @@ class LearningOptions:
     penalty: Literal["l2", "l1", "elastic-net"] = _option("l2", "A linear head's regulariser.")
     penalty_strength: float = _option(0.0, "The regulariser's weight; the bias is left out.")
     epochs: int = _option(
-        0, "Passes over the data; in frozen mode, by default, to suit its size.", 1
+        0, "Passes over the data; for a head or adapters, by default, to suit its size.", 1
     )
     batch_size: int = _option(256, "Images per step, over all devices.", 2)
     optimizer: Literal["adamw", "sgd"] = _option("adamw", "AdamW, or SGD with momentum 0.9.")
@@ -113,7 +114,7 @@ class Options(LearningOptions, DataOptions):
     )
     pretrained: bool = _option(True, "Start from the backbone's published weights.")
     image_size: int = _option(224, "The side of the square that the model sees.", 4, 2048)
-    resize: Literal["whole", "center-crop"] = _option("whole", "What of an image goes in it.")
+    resize: Resize = _option("whole", "What of an image goes in it.")
     augment: tuple[Augmentation, ...] = _option((), "The classifier's view, step by step.")
     contrastive_augment: tuple[Augmentation, ...] = _option(
         (), "Two more views for the second branch; with none, it shares the classifier's."
@@ -149,7 +150,7 @@ EACH_METHODS_RATE = 0.0
 
 _MODE_DEFAULTS: dict[str, dict[str, Any]] = {
     "frozen": {},
-    "adapter": {"epochs": 5, "batch_size": 64, "lr": 4e-4, "scale": 25.0, "augment": ("flip",)},
+    "adapter": {"batch_size": 0, "lr": 4e-4, "scale": 25.0, "augment": ("flip",)},
     "full": {
         "epochs": 10,
         "batch_size": 64,
@@ -169,6 +170,8 @@ _LINEAR_ON_FEATURES = {
 }
 _HEAD_STEPS = {"cosine": 50, "linear": 1000}
 _LEAST_EPOCHS = 5
+_ADAPTER_STEPS, _MOST_ADAPTER_EPOCHS = 500, 30
+_ADAPTER_BATCHES = (64, 32, 16)
 _BUILT_IN: dict[str, dict[str, Any]] = {
     "pixels": {"image_size": 32, "head": "linear"},
     "resnet32": {"image_size": 32},
@@ -193,11 +196,19 @@ def resolve(given: Mapping[str, Any], recipe: PathLike | None = None) -> Options
     return options
 
 
-def sized(options: _Learning, images: int) -> _Learning:
-    """Fill in frozen mode's epochs: a head needs a number of steps, however few the images."""
-    steps_per_epoch = max(1, images // options.batch_size)
-    enough = max(_LEAST_EPOCHS, math.ceil(_HEAD_STEPS[options.head] / steps_per_epoch))
-    return replace(options, epochs=options.epochs or enough)
+def sized(options: _Learning, images: int, devices: int = 1) -> _Learning:
+    """Fill in the epochs and the batch: learning takes a number of steps, however few the images.
+
+    Adapters get their steps from smaller batches first, since those cost no more time.
+    """
+    adapts = options.mode == "adapter"
+    steps = _ADAPTER_STEPS if adapts else _HEAD_STEPS[options.head]
+    seen = images * (options.epochs or _LEAST_EPOCHS)
+    suitable = next((n for n in _ADAPTER_BATCHES if seen // n >= steps), _ADAPTER_BATCHES[-1])
+    batch_size = options.batch_size or max(suitable, 2 * devices)
+    enough = max(_LEAST_EPOCHS, math.ceil(steps / max(1, images // batch_size)))
+    enough = min(enough, _MOST_ADAPTER_EPOCHS) if adapts else enough
+    return replace(options, epochs=options.epochs or enough, batch_size=batch_size)
 
 
 def data_options(given: Mapping[str, Any]) -> DataOptions:
@@ -250,7 +261,7 @@ def _conflict(options: Options) -> str | None:
             any("resized-crop" in view[1:] for view in views)
         ),
         "--batch-size is the total over all devices, so it must be at least twice --devices.": (
-            not frozen and options.batch_size < 2 * options.devices
+            not frozen and 0 < options.batch_size < 2 * options.devices
         ),
         "--precision int8 cannot train a backbone. Use --mode frozen, or --precision auto.": (
             options.precision == "int8" and not frozen

@@ -53,3 +53,11 @@ def test_a_class_with_one_group_stays_in_training_with_the_reason():
     hold_out(entries, 0.2, 0)
     assert {(entry.fold, entry.split) for entry in entries[10:]} == {(None, "train")}
     assert unscorable_classes(entries) == {"b": "all its images are in one group"}
+
+
+def test_a_hold_out_never_takes_half_of_a_class_for_the_sake_of_a_burst():
+    entries = entries_of({"a": 50, "b": 10, "c": 15})
+    for number, entry in enumerate(entries):
+        entry.burst = f"b{number // 5}"
+    hold_out(entries, 0.1, 0)
+    assert Counter(entry.label for entry in entries if entry.split == "val") == {"a": 5, "c": 5}

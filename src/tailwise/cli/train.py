@@ -23,4 +23,5 @@ def train(
         data, out, recipe=recipe, resume=resume, overwrite=overwrite, **chosen
     ):
         terminal.show_scores(metrics)
+        terminal.show_next_steps(out)
         terminal.say(f"Model: {out / run_folder.MODEL}", f"Report: {out / run_folder.REPORT}")

@@ -1,105 +1,117 @@
-"""Decode every file once, on all cores, to find the unreadable ones and the copies."""
+"""Check every file once, on all cores, to find the unreadable ones and the copies."""
 
 import hashlib
 import os
-import stat
-from contextlib import suppress
-from pathlib import Path
+import time
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from joblib import Parallel, delayed
 
 from tailwise.console import progress
-from tailwise.data.images import DECODER_VERSION, SMALLEST_DRAFT, UnreadableImage, decode
+from tailwise.data import locations
+from tailwise.data.images import SMALLEST_DRAFT, UnreadableImage, decode
 from tailwise.data.manifest import Entry
-from tailwise.files import cache_folder, read_json, to_json, write_text
+from tailwise.data.memo import Memo
+from tailwise.data.photo_header import read_header
 
 _FILES_PER_TASK = 64
 _ROWS_PER_STRIP = 512
+_SECONDS_BETWEEN_SAVES = 10
 # Below this many files, starting processes costs more than it saves.
 _FILES_WORTH_PROCESSES = 3000
 
 
 class _Probe(NamedTuple):
-    stamp: str = ""
     digest: str = ""
+    key: str = ""
     pixel_digest: str = ""
     area: int = 0
-    reduced: bool = False
+    reduced: bool = False  # `pixel_digest` is not that of all its pixels
+    decoded: bool = True
+    taken: float | None = None
     reason: str = ""
 
 
 def scan(entries: list[Entry], *, decoded_later: bool = False) -> None:
     """Give each entry its digests, or the reason why it cannot be used.
 
-    Results are remembered per DATA and reused while a file's size and times stay the same.
+    Results are kept as they come, and reused while a file's size and times stay the same. With
+    `decoded_later`, a large JPEG that ends properly is not decoded here.
     """
-    name = hashlib.sha256(os.fsencode(entries[0].path if entries else "")).hexdigest()[:24]
-    memo = cache_folder() / "scans" / f"{name}-{DECODER_VERSION}.json"
     wanted = [entry for entry in entries if not entry.reason]
-    probes = _remembered(memo, {entry.path for entry in wanted})
-    new = [path for path in dict.fromkeys(e.path for e in wanted) if path not in probes]
-    probes |= _probe_all(new, SMALLEST_DRAFT)
-    # A JPEG that was decoded small can only be matched to a lossless copy at full size.
+    stamps = {entry.path: locations.stamp(entry.path) for entry in wanted}
+    probes = _probe_all(stamps, SMALLEST_DRAFT, decoded_later)
+    # A large JPEG can only be matched to a lossless copy by all of its pixels.
     whole = {probe.area for probe in probes.values() if not probe.reduced}
-    probes |= _probe_all([p for p, at in probes.items() if at.reduced and at.area in whole], None)
+    alike = {path: stamps[path] for path, at in probes.items() if at.reduced and at.area in whole}
+    probes |= _probe_all(alike, None, False)
 
     for entry in wanted:
         probe = probes[entry.path]
         entry.digest, entry.pixel_digest = probe.digest, probe.pixel_digest
-        entry.reason = probe.reason
-    if new:
-        with suppress(OSError):  # only a saving of time
-            write_text(memo, to_json({p: at for p, at in probes.items() if not at.reason}, None))
+        entry.taken, entry.reason = probe.taken, probe.reason
 
 
-def _remembered(memo: Path, paths: set[str]) -> dict[str, _Probe]:
-    try:
-        known = read_json(memo)
-    except (OSError, ValueError):
-        return {}
-    return {p: _Probe(*at) for p, at in known.items() if p in paths and at[0] == _stamp(p)}
-
-
-def _probe_all(paths: list[str], min_side: int | None) -> dict[str, _Probe]:
-    if not paths:
-        return {}
-    backend = "loky" if len(paths) >= _FILES_WORTH_PROCESSES else "threading"
-    step = min(_FILES_PER_TASK, 1 + len(paths) // _FILES_PER_TASK)
+def _probe_all(
+    stamps: Mapping[str, str | None], min_side: int | None, decoded_later: bool
+) -> dict[str, _Probe]:
+    memo, identities = Memo(f"scan-{min_side}"), Memo("identity")
+    probes = {path: _Probe(*facts) for path, facts in memo.recall(stamps).items()}
+    new = [p for p in stamps if p not in probes or not (probes[p].decoded or decoded_later)]
+    if not new:
+        return probes
+    backend = "loky" if len(new) >= _FILES_WORTH_PROCESSES else "threading"
+    step = min(_FILES_PER_TASK, 1 + len(new) // _FILES_PER_TASK)
     tasks = (
-        delayed(_probe_some)(paths[i : i + step], min_side) for i in range(0, len(paths), step)
+        delayed(_probe_some)(new[i : i + step], min_side, decoded_later)
+        for i in range(0, len(new), step)
     )
-    probes: list[_Probe] = []
-    with progress("Checking images", len(paths)) as advance:
-        for some in Parallel(-1, backend=backend, return_as="generator")(tasks):
-            probes += some
-            advance(len(some))
-    return dict(zip(paths, probes, strict=True))
+    unsaved: list[tuple[str, str, _Probe]] = []
 
+    def save() -> None:
+        memo.remember(unsaved)
+        identities.remember([(path, stamp, (at.digest, at.key)) for path, stamp, at in unsaved])
+        unsaved.clear()
 
-def _probe_some(paths: list[str], min_side: int | None) -> list[_Probe]:
-    return [_probe(path, min_side) for path in paths]
-
-
-def _probe(path: str, min_side: int | None) -> _Probe:
-    if (stamp := _stamp(path)) is None:
-        return _Probe(reason="not a file" if os.path.exists(path) else "file not found")
+    saved_at = time.monotonic()
     try:
-        image, (width, height) = decode(path, min_side)
+        with progress("Checking images", len(stamps), len(stamps) - len(new)) as advance:
+            for some in Parallel(-1, backend=backend, return_as="generator")(tasks):
+                probes |= some
+                unsaved += [(p, s, at) for p, at in some.items() if (s := stamps[p]) and at.digest]
+                advance(len(some))
+                if time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
+                    save()
+                    saved_at = time.monotonic()
+    finally:
+        save()
+    return probes
+
+
+def _probe_some(paths: list[str], min_side: int | None, decoded_later: bool) -> dict[str, _Probe]:
+    return {path: _probe(path, min_side, decoded_later) for path in paths}
+
+
+def _probe(path: str, min_side: int | None, decoded_later: bool) -> _Probe:
+    if locations.stamp(path) is None:
+        exists = os.path.exists(locations.file_of(path))
+        return _Probe(reason="not a file" if exists else "file not found")
+    header = read_header(path, min_side)
+    later = decoded_later and header.ends_properly
+    try:
+        decoded = None if later else decode(path, min_side)
+        identity = locations.identify(path)
     except UnreadableImage as error:
         return _Probe(reason=error.reason)
-    with open(path, "rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    except OSError as error:
+        return _Probe(reason=str(error.strerror).lower())
+    if header.coded_digest or not decoded:
+        return _Probe(*identity, header.coded_digest, header.area, True, not later, header.taken)
+    image, (width, height) = decoded
     pixels = hashlib.sha256(str(image.size).encode())
     for top in range(0, image.height, _ROWS_PER_STRIP):  # a whole copy might not fit in memory
         strip = image.crop((0, top, image.width, min(top + _ROWS_PER_STRIP, image.height)))
         pixels.update(strip.tobytes())
-    area = width * height
-    return _Probe(stamp, digest, pixels.hexdigest()[:32], area, image.width * image.height < area)
-
-
-def _stamp(path: str) -> str | None:
-    with suppress(OSError, ValueError):
-        if stat.S_ISREG((status := os.stat(path)).st_mode):
-            return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-    return None
+    reduced = image.width * image.height < width * height
+    return _Probe(*identity, pixels.hexdigest()[:32], width * height, reduced, True, header.taken)

@@ -43,9 +43,9 @@ def assign_folds(entries: list[Entry], seed: int) -> None:
 
 
 def hold_out(entries: list[Entry], share: float, seed: int) -> None:
-    """Move about `share` of every class, and at least one unit of it, to the val split.
+    """Move about `share` of every class, and one unit if it can spare that, to the val split.
 
-    No class loses its last training image.
+    Every class keeps more than half of its images, except that a class of two gives one.
     """
     units = _units(entries, seed)
     totals, held = _totals(entries), Counter[str]()
@@ -57,12 +57,12 @@ def hold_out(entries: list[Entry], share: float, seed: int) -> None:
         )
     )
     for unit, counts in order:
-        if any(held[c] + n == totals[c] for c, n in counts.items()):
+        after = {c: (held[c] + n) / totals[c] for c, n in counts.items()}
+        if any(part > 0.5 or (part == 0.5 > share and totals[c] > 2) for c, part in after.items()):
             continue
         needed = any(not held[label] for label in counts)
-        affordable = all(held[c] + n <= totals[c] / 2 or not held[c] for c, n in counts.items())
         fits = all(held[c] + n <= round(share * totals[c]) for c, n in counts.items())
-        if fits or (needed and affordable):
+        if fits or needed:
             held.update(counts)
             for entry in unit:
                 entry.split, entry.held_out = "val", True
@@ -71,7 +71,7 @@ def hold_out(entries: list[Entry], share: float, seed: int) -> None:
 def unscorable_classes(entries: list[Entry]) -> dict[str, str]:
     """The classes that no split could score, each with the reason."""
     totals = _totals(entries)
-    grouped = {entry.label for entry in entries if entry.group}
+    grouped = {entry.label for entry in entries if entry.group or entry.burst}
     return {
         label: "it has one image"
         if totals[label] == 1
@@ -81,7 +81,9 @@ def unscorable_classes(entries: list[Entry]) -> dict[str, str]:
     }
 
 
-def unit_numbers(entries: Sequence[Entry]) -> NDArray[np.int64]:
+def unit_numbers(
+    entries: Sequence[Entry], kinds: Sequence[str] = ("pixel_digest", "group", "burst")
+) -> NDArray[np.int64]:
     """Equal numbers for images that are no independent evidence: a group, a burst, or copies.
 
     An image that belongs to two such sets ties them into one. Units count up as they first appear.
@@ -90,7 +92,7 @@ def unit_numbers(entries: Sequence[Entry]) -> NDArray[np.int64]:
     pairs = [
         (row, first.setdefault((kind, name), row))
         for row, entry in enumerate(entries)
-        for kind in ("pixel_digest", "group", "burst")
+        for kind in kinds
         if (name := getattr(entry, kind))
     ]
     ends = np.array(pairs, np.int64).reshape(-1, 2).T

@@ -7,9 +7,9 @@ from tailwise.config import LearningOptions
 from tailwise.models.head import Head, HeadSpec
 
 
-def starting_head(features: Tensor, labels: Tensor, spec: HeadSpec) -> Head:
+def starting_head(features: Tensor, labels: Tensor, spec: HeadSpec, mixed: bool) -> Head:
     head = Head(spec)
-    head.fit_coordinates(features, labels)
+    head.fit_coordinates(features, labels, mixed)
     head.start_from(features, labels)
     return head
 
@@ -18,4 +18,4 @@ def closed_form(features: Tensor, labels: Tensor, classes: int) -> Head:
     """Fits in a moment, and scores a point or two below a trained head."""
     spec = HeadSpec.of(LearningOptions(), features.shape[1], classes, mlp=False)
     with torch.random.fork_rng(devices=[]):
-        return starting_head(features, labels, spec).requires_grad_(False)
+        return starting_head(features, labels, spec, mixed=True).requires_grad_(False)

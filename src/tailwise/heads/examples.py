@@ -17,6 +17,7 @@ class Examples:
     rows: Tensor
     labels: Tensor  # one for each of `rows`
     classes: int
+    mixed: bool = False  # its columns come from several blocks, and differ in scale
 
     @classmethod
     def of(cls, features: Tensor, labels: Tensor, classes: int) -> "Examples":

@@ -35,7 +35,7 @@ def train_head(
     sample = examples.sample()
     with seeded(options.seed):
         spec = HeadSpec.of(options, examples.matrix.shape[1], examples.classes)
-        head = starting_head(*sample, spec)
+        head = starting_head(*sample, spec, examples.mixed)
         model = TwoBranch(nn.Identity(), head, options)
         source = FeatureSource(examples.matrix, examples.rows, examples.labels, options, device)
         trainer = Trainer(model, source, options, Engine.alone(device), journal)

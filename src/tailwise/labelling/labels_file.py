@@ -169,7 +169,9 @@ class _Sheet:
             label, action = clean_text(row["label"]), clean_text(row.get("action", "")).lower()
             if action == _UNDO and not label:
                 yield Decision(find(row["path"]), None)
-            elif label or (row["path"].strip() and ("suggested" not in row or action == _LEAVE_OUT)):
+            elif label or (
+                row["path"].strip() and ("suggested" not in row or action == _LEAVE_OUT)
+            ):
                 digest = row.get("digest", "").strip().lower()
                 known = digest if _DIGEST.fullmatch(digest) else ""  # a spreadsheet may retype it
                 group = clean_text(row.get("group", ""))

@@ -80,8 +80,11 @@ class Head(nn.Module):
         return weight, self.classifier.bias - weight @ self.center
 
     @torch.no_grad()
-    def fit_coordinates(self, features: Tensor, labels: Tensor) -> None:
-        """Centre and rescale; or whiten by the within-class covariance, shrunk towards a sphere."""
+    def fit_coordinates(self, features: Tensor, labels: Tensor, mixed: bool = False) -> None:
+        """Centre and rescale; or whiten by the within-class covariance, shrunk towards a sphere.
+
+        `mixed` columns come from several blocks, so each is first brought to the same spread.
+        """
         means, counts = _class_means(features, labels, self.spec.classes)
         width = self.spec.features
         if not self.spec.whitened:
@@ -94,13 +97,23 @@ class Head(nn.Module):
             residual = rows - means[classes]
             covariance += residual.T @ residual
         freedom = len(labels) - int((counts > 0).sum())
-        variances, axes = torch.linalg.eigh(covariance / max(1, freedom))
+        spread = features.var(0, correction=0).double()
+        scales = (
+            (spread + 1e-3 * (float(spread.mean()) or 1)).rsqrt() if mixed else torch.ones(width)
+        )
+        covariance *= scales[:, None] * scales / max(1, freedom)
         # Classes of copies or of one image have no spread of their own to go by.
-        total = float(features.var(0, correction=0).mean()) or 1.0
-        sphere = max(float(variances.mean()), 1e-3 * total)
+        total = float((spread * scales**2).mean()) or 1.0
+        sphere = max(float(covariance.diagonal().mean()), 1e-3 * total)
         shrinkage = max(_LEAST_SHRINKAGE, width / (width + freedom))
-        shrunk = (1 - shrinkage) * variances.clamp_min(0) + shrinkage * sphere
-        self.transform.copy_(axes * shrunk.rsqrt() @ axes.T)
+        covariance.mul_(1 - shrinkage).diagonal().add_(shrinkage * sphere)
+        if mixed:  # many times quicker on so many columns, and cosines are the same either way
+            root, eye = torch.linalg.cholesky(covariance, upper=True).float(), torch.eye(width)
+            whitening = torch.linalg.solve_triangular(root, eye, upper=True)
+        else:
+            variances, axes = torch.linalg.eigh(covariance)
+            whitening = axes * variances.rsqrt() @ axes.T
+        self.transform.copy_(scales[:, None] * whitening)
 
     @torch.no_grad()
     def start_from(self, features: Tensor, labels: Tensor) -> None:

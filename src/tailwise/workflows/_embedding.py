@@ -30,7 +30,8 @@ class Embedded:
     def examples(self, manifest: Manifest) -> Examples:
         entries, classes = manifest.used("train"), list(manifest.class_counts())
         labels = label_numbers(entries, classes)
-        return Examples(self.matrix, self.rows(entries), labels, len(classes))
+        mixed = self.head_width > self.encoder.widths[0]
+        return Examples(self.matrix, self.rows(entries), labels, len(classes), mixed)
 
 
 def new_backbone(options: Options) -> Backbone:

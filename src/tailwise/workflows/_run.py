@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from tailwise import __version__, console
+from tailwise.config import Options
 from tailwise.data import run_folder, run_writing
+from tailwise.data.manifest import Manifest
 from tailwise.data.spreadsheet import write_csv
 from tailwise.decisions.decision import FIELDS
 from tailwise.errors import explain_exhaustion
@@ -13,6 +15,7 @@ from tailwise.models.model_file import FORMAT_VERSION, save_model
 from tailwise.report.pages import write_run_report
 from tailwise.report.thumbnails import data_uri
 from tailwise.training.engine import Engine
+from tailwise.workflows._bursts import describe_bursts, rival_labels, searches_bursts
 from tailwise.workflows._fitting import Fitted, fit
 from tailwise.workflows._preparing import describe_data
 from tailwise.workflows._splitting import Setup, continuing, made_ready
@@ -32,17 +35,27 @@ def run(folder: Path, setup: Setup, data: str, resume: bool, engine: Engine) -> 
     with explain_exhaustion("Then add --resume to continue."):
         if not (fitted := fit(manifest, embedded, options, work, engine)):
             return {}
-        metrics = _write_results(work, fitted, describe_data(data, manifest, options))
+        metrics = _write_results(work, fitted, manifest, options, data)
         run_writing.finish(folder, work)
         return metrics
 
 
-def _write_results(folder: Path, fitted: Fitted, details: dict[str, Any]) -> dict[str, Any]:
+def _write_results(
+    folder: Path, fitted: Fitted, manifest: Manifest, options: Options, data: str
+) -> dict[str, Any]:
     model, metrics = fitted.model, fitted.evaluated.metrics(fitted.evaluated_on)
+    details = describe_data(data, manifest, options)
+    metrics["bursts"], details["bursts"] = (
+        describe_bursts(manifest, fitted.evaluated) if searches_bursts(options) else (None, None)
+    )
     write_json(folder / run_folder.METRICS, metrics)
     write_csv(folder / run_folder.PREDICTIONS, [*FIELDS, "label"], fitted.evaluated.records())
-    columns = [*FIELDS, "label", "label_confidence"]
-    write_csv(folder / run_folder.HELD_OUT, columns, fitted.held_out.records())
+    rivals = rival_labels(manifest)
+    write_csv(
+        folder / run_folder.HELD_OUT,
+        [*FIELDS, "label", "label_confidence", "burst_label"],
+        (row | {"burst_label": rivals.get(row["path"])} for row in fitted.held_out.records()),
+    )
     concentration = model.scorer.density.concentration.tolist()
     about_model = {
         "concentration": dict(zip(model.classes, concentration, strict=True)),

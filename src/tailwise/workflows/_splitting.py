@@ -17,7 +17,7 @@ from tailwise.models.readout import default_taps
 from tailwise.training.engine import Engine
 from tailwise.training.extraction import fill_store
 from tailwise.training.journal import Journal
-from tailwise.workflows._bursts import mark_bursts
+from tailwise.workflows._bursts import mark_bursts, searches_bursts
 from tailwise.workflows._embedding import Embedded, embed_entries, new_backbone
 
 _SIDE_FOR_PIXEL_BURSTS = 16
@@ -45,8 +45,7 @@ def made_ready(setup: Setup, engine: Engine) -> tuple[Setup, Embedded | None]:
     """Call in every process. Only the first gets features, and only in frozen mode."""
     options, manifest = setup.options, setup.manifest
     frozen = options.mode == "frozen"
-    # With no weights to go by and no split to make, bursts would change nothing.
-    searching = options.find_bursts and not setup.work and (options.pretrained or options.holdout)
+    searching = searches_bursts(options) and not setup.work
     embedded = None
     if frozen or searching:
         encoder, entries = _encoder(options, engine), manifest.used()
@@ -66,7 +65,7 @@ def made_ready(setup: Setup, engine: Engine) -> tuple[Setup, Embedded | None]:
             assign_folds(manifest.used("train"), options.seed)
         elif options.holdout and not manifest.used("val"):
             hold_out(manifest.used("train"), options.holdout, options.seed)
-        return replace(setup, options=sized(options, len(manifest.used("train"))))
+        return replace(setup, options=sized(options, len(manifest.used("train")), engine.world))
 
     ready = engine.on_first(split)
     if not (embedded and frozen):
