@@ -18,10 +18,10 @@ import tailwise
 from tailwise import TailwiseError
 from tailwise.config import resolve
 from tailwise.data import run_folder, run_writing
+from tailwise.data.reading import read_training_data
 from tailwise.files import write_text
 from tailwise.models.model_file import model_path
 from tailwise.training.journal import Journal
-from tailwise.workflows._preparing import prepare
 
 PX = {"backbone": "pixels", "image_size": 4, "head": "cosine", "epochs": 1}
 OLD = FIXTURES / "format-1"
@@ -140,7 +140,8 @@ def test_a_failed_write_at_any_step_leaves_the_old_file(name, few, tmp_path):
 @pytest.fixture(scope="module")
 def replace_run(few, tmp_path_factory):
     """What train does to its folder, with the training left out, and the files that result."""
-    options, manifest, _ = prepare(few, tmp_path_factory.mktemp("unused"), resolve(PX))
+    options = resolve(PX)
+    manifest = read_training_data(few, options)
 
     def replace(folder, resume=False):
         with run_writing.locked(folder):
