@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from browser import opened
 from helpers import QUICK, read_rows, write_folder
+from PIL import Image
 
 import tailwise
 from tailwise import TailwiseError
@@ -86,3 +87,19 @@ def test_a_frame_and_overwriting(root, tmp_path):
     found = tailwise.evaluate(root / "after", frame, out=tmp_path, overwrite=True)
     assert found == tailwise.evaluate(root / "after", root / "fresh")
     assert "a pandas data frame" in (tmp_path / "report.html").read_text()
+
+
+def test_near_copies_of_training_images_are_found(root, cli, tmp_path):
+    data = write_folder(tmp_path / "data", {"ant": 20, "bee": 20}, seed=3, noise=100)
+    for number in range(4):
+        with Image.open(root / f"data/ant/0-{number}.png") as image:
+            image.resize((40, 40)).save(data / f"ant/copy-{number}.jpg", quality=95)
+    status, _, errors = cli("evaluate", root / "after", data, "--out", tmp_path / "out")
+    found = json.loads((tmp_path / "out/metrics.json").read_text())["bursts"]
+    assert (status, found["leaks"], found["without_leaks"]["images"]) == (0, 4, 40)
+    assert "include 4 with a near-copy" in errors
+    assert "4 held-out images with a near-copy" in (tmp_path / "out/report.html").read_text()
+
+
+def test_one_image_can_be_scored(root, tmp_path):
+    assert tailwise.evaluate(root / "after", write_folder(tmp_path, {"ant": 1}, 4))["images"] == 1

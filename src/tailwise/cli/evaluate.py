@@ -48,7 +48,7 @@ def evaluate(
     if json:
         print(to_json(metrics))
         return
-    terminal.show_scores(metrics)
+    terminal.show_scores(metrics, just_trained=False)
     if against:
         terminal.show_change(metrics["against"])
     if out:

@@ -64,7 +64,7 @@ def write_run_report(folder: Path) -> None:
 def write_evaluation(
     folder: Path, about: dict[str, Any], entries: Iterable[Entry], manifest: Path
 ) -> None:
-    """`about` has the `run`, the `data`, the run it is compared `against`, and any `warnings`."""
+    """`about` has the `run`, the `data`, any `warnings`, and `leaks` as pairs of paths."""
     metrics, predictions = read_json(folder / run_folder.METRICS), folder / run_folder.PREDICTIONS
     classes = scored_classes(metrics | {"evaluated_on": "test"}, {})
     if against := metrics.get("against"):
@@ -74,7 +74,8 @@ def write_evaluation(
     sections = scored_sections(classes, predictions, rows_of(predictions), rows)
     figures = _score_charts(metrics, sections)
     page = folder / run_folder.REPORT
-    write_page(page, "evaluation.html", metrics=metrics, charts=figures, **about, **sections)
+    about = about | {"metrics": metrics, "bursts": _bursts(about)}
+    write_page(page, "evaluation.html", charts=figures, **about, **sections)
 
 
 def write_data_report(

@@ -24,7 +24,7 @@ def say(*lines: str) -> None:
         print(printable(line))
 
 
-def show_scores(metrics: dict[str, Any]) -> None:
+def show_scores(metrics: dict[str, Any], *, just_trained: bool = True) -> None:
     say(wording.measured_on(metrics))
     if not metrics["images"]:
         return
@@ -54,7 +54,7 @@ def show_scores(metrics: dict[str, Any]) -> None:
         say(f"Before the correction for class sizes, the raw score is {percent(raw)}.")
     if not metrics["calibrated"]:
         say("The model is uncalibrated: nothing was held out to check its confidence.")
-    if found := notes.bursts_found(metrics):
+    if just_trained and (found := notes.bursts_found(metrics)):
         say(found)
     if together := notes.per_group(metrics):
         say(together)

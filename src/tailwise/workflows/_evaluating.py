@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tailwise.console import some_of
 from tailwise.data import run_folder, run_writing
-from tailwise.data.manifest import Entry
+from tailwise.data.manifest import Entry, Manifest
 from tailwise.data.origin import describe
 from tailwise.data.split import unit_numbers
 from tailwise.data.spreadsheet import write_csv
@@ -23,7 +23,9 @@ from tailwise.metrics._change import paired_change
 from tailwise.models.hardware import pick_device
 from tailwise.models.model_file import load_model
 from tailwise.report.findings import rows_of
+from tailwise.workflows._bursts import describe_bursts
 from tailwise.workflows._embedding import embed_entries
+from tailwise.workflows._near_copies import mark_near_copies
 
 
 class Candidate:
@@ -39,6 +41,7 @@ class Candidate:
     ) -> None:
         self.run, self.model, self.abstain = run, load_model(run), abstain
         self.manifest = run_folder.current(run) / run_folder.MANIFEST
+        self._searched: Manifest | None = None
         self.prior = read_prior(self.model, prior, only, encoding)
         if abstain:
             thresholds_of(self.model)
@@ -68,15 +71,23 @@ class Candidate:
         }
         return np.array([entry.digest in digests for entry in entries], bool)
 
-    def assess(self, entries: list[Entry], device: str, precision: str | None) -> Assessment:
+    def assess(
+        self, entries: list[Entry], device: str, precision: str | None, *, search: bool = False
+    ) -> Assessment:
         model, prior = self.model, self.prior
         with explain_exhaustion():
             embedded = embed_entries(Encoder.of(model, precision, pick_device(device)), entries)
-        readable = [entry for entry in entries if not entry.reason]
+            readable = [entry for entry in entries if not entry.reason]
+            if search:
+                self._searched = mark_near_copies(self.manifest.parent, readable, embedded)
         parts = [Part(model.scorer, embedded.matrix, readable, embedded.rows(readable))]
         if prior.pending:
             prior = prior.estimated_from(model, sample_scores(model, parts))
         return Assessment(model, parts, prior)
+
+    def bursts(self, scored: Assessment) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+        """After a search that reached the training images, the figures and images of a run."""
+        return describe_bursts(self._searched, scored) if self._searched else (None, {})
 
     def refused(self, scored: Assessment) -> NDArray[np.bool_]:
         if not self.abstain:

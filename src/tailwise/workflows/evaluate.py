@@ -52,12 +52,14 @@ def evaluate(
     for warning in warnings:
         console.warn(warning)
 
-    scored = this.assess(entries, device, precision)
+    scored = this.assess(entries, device, precision, search=True)
     metrics = scored.metrics(entries[0].split, abstain)
+    metrics["bursts"], pictured = this.bursts(scored)
     if other:
         metrics["against"] = change(this, scored, other, device, precision)
     if out is not None:
-        about = {"run": describe(run), "data": describe(data), "warnings": warnings}
+        about: dict[str, Any] = {"run": describe(run), "data": describe(data), "warnings": warnings}
+        about["leaks"] = pictured.get("leaks", [])
         write_results(Path(out), this, scored, metrics, about)
     return metrics
 
