@@ -11,6 +11,6 @@ from playwright.sync_api import sync_playwright
 
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1000, "height": 765})
+    page = browser.new_page(viewport={"width": 1000, "height": 900})
     page.goto(Path(sys.argv[1], "report.html").absolute().as_uri())
     page.screenshot(path=Path(__file__).parents[1] / "docs/report.png")

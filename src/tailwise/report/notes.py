@@ -21,7 +21,7 @@ def leak_warning(metrics: dict[str, Any]) -> str | None:
         return None
     text = (
         f"Your held-out images include {found['leaks']:,} with a near-copy among the training "
-        "images, which flatters the model."
+        "images, which can flatter the model."
     )
     clean = found.get("without_leaks")
     if not clean or clean["balanced_accuracy"] is None:

@@ -3,9 +3,9 @@
 import json
 import shlex
 import tomllib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -120,9 +120,12 @@ def _bursts(found: dict[str, Any]) -> dict[str, Any]:
     """The first few of each kind as strips of frames, with their pictures, and all as lists."""
 
     def frames(conflict: list[Row]) -> list[Row]:
-        # The odd ones out first, so that cutting a long burst short keeps them.
-        labels = Counter(frame["label"] for frame in conflict)
-        return sorted(conflict, key=lambda frame: labels[frame["label"]])
+        # The labels take turns, the rarest first, so that a long burst cut short shows them all.
+        by_label = defaultdict(list)
+        for frame in conflict:
+            by_label[frame["label"]].append(frame)
+        turns = zip_longest(*sorted(by_label.values(), key=len))
+        return [frame for turn in turns for frame in turn if frame]
 
     strips = {
         "examples": [[{"path": p, "label": ""} for p in ps] for ps in found.get("examples", [])],

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from tailwise.report import notes, wording
 from tailwise.report.findings import understated
 from tailwise.report.wording import GROUP_NAMES, percent, span
 
-_CHART_ROWS, _BAR_WIDTH, _LISTED = 16, 36, 10
+_CHART_ROWS, _BAR_WIDTH, _LISTED, _HEADING_WIDTH = 16, 36, 10, 10
 
 
 def say(*lines: str) -> None:
@@ -131,12 +132,7 @@ def show_comparison(rows: list[dict[str, Any]]) -> None:
     cells = (
         [row["method"], *(text for _, text in own)] for row, own in zip(rows, body, strict=True)
     )
-    # Headings of two lines keep the table narrow.
-    header = [
-        title.replace(", ", ",\n") if ", " in title else title.replace(" ", "\n", 1)
-        for title in header
-    ]
-    table(["Method", *header], cells)
+    table(["Method", *(textwrap.fill(title, _HEADING_WIDTH) for title in header)], cells)
     say(*wording.COMPARISON_KEY)
 
 
