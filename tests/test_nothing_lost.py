@@ -62,6 +62,17 @@ def predict_to(name, **options):
     return lambda data, out: tailwise.predict(OLD / "run", data, out / name, **options)
 
 
+def predict_more(prior):
+    def command(data, out):
+        tables = {"groups": out / "g.parquet", "counts": out / "c.csv", "sort_into": out / prior}
+        pattern = r"-(\d)"
+        tailwise.predict(
+            OLD / "run", data, out / "p.xlsx", prior=prior, group_pattern=pattern, **tables
+        )
+
+    return command
+
+
 def copy_old_run(data, out):
     shutil.copytree(OLD / "run", out, dirs_exist_ok=True)
 
@@ -88,6 +99,7 @@ COMMANDS = {
     ),
     "predict": Row(predict_to("p.csv"), predict_to("p.csv", prior="train")),
     "predict-jsonl": Row(predict_to("p.jsonl"), predict_to("p.jsonl", prior="train")),
+    "predict-more": Row(predict_more("balanced"), predict_more("train")),
     "inspect": Row(lambda _, out: tailwise.inspect(OLD / "photos", out), tailwise.inspect),
     "evaluate": Row(
         lambda _, out: tailwise.evaluate(OLD / "run", OLD / "photos", out=out),

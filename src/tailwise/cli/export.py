@@ -1,7 +1,7 @@
 """tailwise export"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import tailwise
 from tailwise.cli._app import (
@@ -18,15 +18,23 @@ def export(
     run: Run,
     /,
     *,
-    out: Annotated[Path, about("An .onnx file.")],
+    out: Annotated[Path, about("An .onnx file, or a folder for that and a runner.")],
     prior: Annotated[
         str, about("The class mix to expect: balanced, train or a table.")
     ] = "balanced",
     only: Only = (),
+    precision: Annotated[
+        Literal["float32", "int8"] | None,
+        about("The backbone's. By default, the one that the model was scored in."),
+    ] = None,
 ) -> None:
-    """Write the model as one ONNX file."""
-    done = tailwise.export(run, out, prior=prior, only=only)
+    """Write the model as ONNX, to run without PyTorch."""
+    done = tailwise.export(run, out, prior=prior, only=only, precision=precision)
     terminal.say(
-        f"Wrote {out}. Prior: {done['prior']}. "
-        f"It matches PyTorch within {done['max_difference']:.1e} in probability."
+        f"Wrote {out}, in {done['precision']}. Prior: {done['prior']}. "
+        f"It matches predict within {done['max_difference']:.1e} in probability."
     )
+    for weights in done["files"][1:]:
+        terminal.say(f"The weights are too large for one file. Keep {weights} beside the model.")
+    if out.is_dir():
+        terminal.say(f"Hand over the whole folder. {out / 'README.md'} says how to run it.")

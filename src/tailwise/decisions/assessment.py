@@ -1,51 +1,28 @@
 """A model's answers on labelled images, and their scores."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from tailwise.data.manifest import Entry
 from tailwise.data.split import unit_numbers
+from tailwise.decisions.abstention import answered_by_confidence, with_classes_left_out
 from tailwise.decisions.calibration import calibrate, fit_thresholds, most_rows
 from tailwise.decisions.decision import MOST_SCORES, Decisions, Record, decide
+from tailwise.decisions.held_out import MOST_ROWS, summarise
+from tailwise.decisions.labelled_groups import group_scores, learn_from_groups
+from tailwise.decisions.parts import ROWS_AT_ONCE, Part, label_numbers, logits_of, sample_of
 from tailwise.decisions.priors import Prior, choose_prior
+from tailwise.decisions.sets import coverage_scores
 from tailwise.metrics._imbalance import SHOT_GROUPS
 from tailwise.metrics._scores import NO_ANSWER, group_means, score
-from tailwise.models.classifier import Classifier, Scorer
-from tailwise.sampling._per_class import sample_per_class
+from tailwise.models.classifier import Classifier
 
-_ROWS_AT_ONCE = 2048
+__all__ = ["Assessment", "Part", "label_numbers", "learn_from_held_out", "sample_scores"]
 
-
-@dataclass(frozen=True)
-class Part:
-    """Images, with a scorer that was not trained on them."""
-
-    scorer: Scorer
-    features: Tensor
-    entries: Sequence[Entry]
-    rows: Tensor | None = None  # of `features`, if the entries' are not all of them in order
-
-    def only(self, kept: Sequence[bool] | NDArray[np.bool_]) -> "Part":
-        places = torch.from_numpy(np.flatnonzero(kept))
-        entries = [self.entries[place] for place in places.tolist()]
-        rows = places if self.rows is None else self.rows[places]
-        return Part(self.scorer, self.features, entries, rows)
-
-    def scored(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Scores and familiarity, a few rows at a time."""
-        rows = torch.arange(len(self.entries)) if self.rows is None else self.rows
-        return (self.scorer(self.features[some]) for some in rows.split(_ROWS_AT_ONCE))
-
-
-def label_numbers(entries: Sequence[Entry], classes: Sequence[str]) -> Tensor:
-    numbers = {name: number for number, name in enumerate(classes)}
-    return torch.tensor([numbers[entry.label] for entry in entries], dtype=torch.long)
+_LEARNT_FROM = ("val", "cross-validation")
 
 
 def sample_scores(model: Classifier, parts: Sequence[Part]) -> Tensor:
@@ -56,21 +33,21 @@ def sample_scores(model: Classifier, parts: Sequence[Part]) -> Tensor:
 
 
 def learn_from_held_out(model: Classifier, parts: Sequence[Part]) -> None:
-    """Give `model` its calibration and its abstention thresholds, which take two classes."""
+    """Give `model` all that it knows of its own reliability, which takes two classes."""
     labels = label_numbers([entry for part in parts for entry in part.entries], model.classes)
     if len(labels.unique()) < 2:
         return
-    kept = np.zeros(len(labels), bool)
-    kept[sample_per_class(labels.numpy(), most_rows(len(model.classes)))] = True
-    masks = np.split(kept, np.cumsum([len(part.entries) for part in parts])[:-1])
-    sample = [part.only(mask) for part, mask in zip(parts, masks, strict=True)]
+    sample, rows = sample_of(parts, labels.numpy(), most_rows(len(model.classes)))
     scores = (scores for part in sample for scores, _ in part.scored())
-    model.calibration = calibrate(model.calibration, scores, labels[kept], model.counts)
+    model.calibration = calibrate(model.calibration, scores, labels[rows], model.counts)
     held = Assessment(model, sample)
     found = held.decisions
     model.thresholds = fit_thresholds(
         held.labels, found.best[:, 0], found.confidence[:, 0], found.familiarity
     )
+    sample, rows = sample_of(sample, held.labels, MOST_ROWS)
+    model.held_out = summarise(logits_of(model, sample), held.labels[rows], held.units[rows])
+    learn_from_groups(model, parts)
 
 
 class Assessment:
@@ -78,6 +55,7 @@ class Assessment:
         self, model: Classifier, parts: Sequence[Part], prior: Prior | None = None
     ) -> None:
         self.model, self.prior = model, prior or choose_prior(model, "balanced", None)
+        self._parts = parts
         self.entries = [entry for part in parts for entry in part.entries]
         self.labels = label_numbers(self.entries, model.classes).numpy()
         self.units = unit_numbers(self.entries)
@@ -107,6 +85,7 @@ class Assessment:
             "abstain": abstain,
             **{name: value for name, value in scores.items() if name != "per_class"},
             "abstention": abstention,
+            **self._uses(evaluated_on),
             "as_trained": {"balanced_accuracy": raw["all"]} | {g: raw[g] for g in SHOT_GROUPS},
             "per_class": scores["per_class"],
         }
@@ -117,13 +96,27 @@ class Assessment:
             truth = {"label": entry.label, "label_confidence": float(f"{own:.6g}")}
             yield record | {"path": entry.path} | truth
 
+    def _uses(self, evaluated_on: str | None) -> dict[str, Any]:
+        """How the options of `predict` would do on these images."""
+        model, prior, found = self.model, self.prior, self.decisions
+        if not len(self.labels):
+            return dict.fromkeys(("answered", "candidates", "unknown", "per_group"))
+        sample, rows = sample_of(self._parts, self.labels, MOST_ROWS)
+        labels, units, crossed = self.labels[rows], self.units[rows], evaluated_on in _LEARNT_FROM
+        return {
+            "answered": answered_by_confidence(model, prior, found, self.labels),
+            "candidates": coverage_scores(model, prior, sample, labels, units, crossed),
+            "unknown": with_classes_left_out(model, prior, sample, labels),
+            "per_group": group_scores(model, prior, self._parts, found.best[:, 0]),
+        }
+
     def _means(self, values: Any, rows: Any = slice(None)) -> dict[str, float | None]:
         return group_means(self.labels[rows], values[rows], self.model.counts, self.model.shots)
 
     def _summaries(self, parts: Sequence[Part]) -> Iterator[tuple[Any, ...]]:
         nothing = Part(self.model.scorer, torch.zeros(0, self.model.scorer.head.spec.features), [])
         for part in parts or [nothing]:
-            labels = label_numbers(part.entries, self.model.classes).split(_ROWS_AT_ONCE)
+            labels = label_numbers(part.entries, self.model.classes).split(ROWS_AT_ONCE)
             for (scores, familiarity), truth in zip(part.scored(), labels, strict=True):
                 found, log_posterior = decide(self.model, self.prior, scores, familiarity)
                 own = log_posterior.gather(1, truth[:, None])[:, 0].double().exp().numpy()

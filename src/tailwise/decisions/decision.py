@@ -2,26 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
 from tailwise.decisions.priors import Prior
+from tailwise.decisions.records import FIELDS, RANKS, Abstention, Record, answer_records
 from tailwise.errors import TailwiseError
 from tailwise.metrics._scores import Floats, Labels
 from tailwise.models.classifier import Classifier, Thresholds
 
-_RANKS = ("", "_2", "_3")
-FIELDS = (
-    *("path", "predicted", "confidence", "status", "reason"),
-    *("predicted_2", "confidence_2", "predicted_3", "confidence_3"),
-)
+__all__ = ["FIELDS", "MOST_SCORES", "Decisions", "Record", "decide", "thresholds_of"]
+
 # Scores held at once, where all of them might not fit: calibration and EM use a sample this big.
 MOST_SCORES = 20_000_000
-
-Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -30,26 +25,20 @@ class Decisions:
     confidence: Floats
     familiarity: Floats
 
+    @classmethod
+    def of(cls, log_posterior: Tensor, prior: Prior, familiarity: Tensor) -> "Decisions":
+        top = log_posterior.topk(min(len(RANKS), int(prior.log.isfinite().sum())), 1)
+        return cls(top.indices.numpy(), top.values.exp().numpy(), familiarity.numpy())
+
     def refusals(self, model: Classifier) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which images are unlike every class, and which are doubtful."""
-        limits = thresholds_of(model)
-        return self.familiarity < limits.familiarity, self.confidence[:, 0] < limits.confidence
+        return _usual_abstention(model).refusals(self.confidence[:, 0], self.familiarity)
 
-    def records(self, model: Classifier, abstain: bool) -> Iterator[Record]:
+    def records(self, model: Classifier, abstain: bool | Abstention | None) -> Iterator[Record]:
         """Each image's fields, with `path` left for the caller."""
-        nobody = np.zeros(len(self.best), bool)
-        unfamiliar, doubtful = self.refusals(model) if abstain else (nobody, nobody)
-        for row, (best, confidence) in enumerate(zip(self.best, self.confidence, strict=True)):
-            if unfamiliar[row] or doubtful[row]:
-                why = "unlike every class" if unfamiliar[row] else "doubtful"
-                yield blank_record("abstained", f"{why}; nearest: {model.classes[best[0]]}")
-                continue
-            record = blank_record("ok", None)
-            for rank, index, probability in zip(_RANKS, best, confidence, strict=False):
-                record[f"predicted{rank}"] = model.classes[index]
-                if model.calibration.state != "margins":
-                    record[f"confidence{rank}"] = float(f"{probability:.6g}")
-            yield record
+        rule = _usual_abstention(model) if abstain is True else abstain or None
+        confidence = None if model.calibration.state == "margins" else self.confidence
+        return answer_records(model.classes, self.best, confidence, self.familiarity, rule)
 
 
 def decide(
@@ -57,14 +46,7 @@ def decide(
 ) -> tuple[Decisions, Tensor]:
     """The decisions, and the log probability of every class."""
     log_posterior = (model.calibration.balanced_logits(scores) + prior.log).log_softmax(1)
-    top = log_posterior.topk(min(len(_RANKS), int(prior.log.isfinite().sum())), 1)
-    return Decisions(
-        top.indices.numpy(), top.values.exp().numpy(), familiarity.numpy()
-    ), log_posterior
-
-
-def blank_record(status: str, reason: str | None) -> Record:
-    return dict.fromkeys(FIELDS) | {"status": status, "reason": reason}
+    return Decisions.of(log_posterior, prior, familiarity), log_posterior
 
 
 def thresholds_of(model: Classifier) -> Thresholds:
@@ -74,3 +56,8 @@ def thresholds_of(model: Classifier) -> Thresholds:
             "Train it with a val split, or with --holdout 0.1."
         )
     return model.thresholds
+
+
+def _usual_abstention(model: Classifier) -> Abstention:
+    limits = thresholds_of(model)
+    return Abstention(limits.confidence, limits.familiarity, strangers=True)

@@ -26,8 +26,10 @@ class Prior:
         return self.name == "estimate"
 
     def estimated_from(self, model: Classifier, scores: Tensor) -> "Prior":
-        logits = model.calibration.balanced_logits(scores) + self.log
-        return replace(self, log=estimate_mix(logits, model.mix).log())
+        return self.fitted_to(model, model.calibration.balanced_logits(scores))
+
+    def fitted_to(self, model: Classifier, balanced_logits: Tensor) -> "Prior":
+        return replace(self, log=estimate_mix(balanced_logits + self.log, model.mix).log())
 
 
 def choose_prior(

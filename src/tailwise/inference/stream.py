@@ -3,60 +3,78 @@
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
+from typing import IO, NamedTuple
 
-import numpy as np
 import torch
+from torch import Tensor
 
-from tailwise.decisions.decision import MOST_SCORES, Record, blank_record, decide, thresholds_of
-from tailwise.decisions.priors import Prior
+from tailwise.decisions.answering import Answering
+from tailwise.decisions.parts import Batch
+from tailwise.decisions.records import Record
 from tailwise.features.extraction import Chunk
-from tailwise.models.classifier import Classifier
 
 
-class Stream:
-    """One pass of a classifier over its input, with running totals per class."""
+class Job(NamedTuple):
+    fields: Record  # to carry into the image's record
+    location: str = ""
+    group: str = ""
 
-    def __init__(self, model: Classifier, prior: Prior, abstain: bool) -> None:
-        self._model, self._prior, self._abstain = model, prior, abstain
-        if abstain:
-            thresholds_of(model)
-        self.expected, self.nearest, self.refused = np.zeros((3, len(model.classes)))
 
-    def run(self, chunks: Iterable[Chunk[Record]]) -> Iterator[Record]:
-        """Each chunk's items are the fields to carry into its images' records."""
-        for chunk in self._after_estimating(chunks) if self._prior.pending else chunks:
-            scored = self._model.scorer(chunk.features)
-            found, log_posterior = decide(self._model, self._prior, *scored)
-            self.expected += log_posterior.exp().sum(0).numpy()
-            np.add.at(self.nearest, found.best[:, 0], 1)
-            if self._abstain:
-                np.add.at(
-                    self.refused, found.best[:, 0], np.logical_or(*found.refusals(self._model))
-                )
-            answers = found.records(self._model, self._abstain)
-            for fields, failure in zip(chunk.items, chunk.failures, strict=True):
-                yield (blank_record("error", failure) if failure else next(answers)) | fields
+class Scored(NamedTuple):
+    """Consecutive images. The tensors have a row for each one whose failure is empty."""
 
-    def _after_estimating(self, chunks: Iterable[Chunk[Record]]) -> Iterator[Chunk[Record]]:
-        """The mix depends on all of the input, so the chunks wait in a temporary file."""
-        model = self._model
-        with tempfile.TemporaryFile() as spool:
-            sizes = []
-            for chunk in chunks:
-                read = chunk.features[:, : model.scorer.head.spec.features].clone()
-                pickle.dump(replace(chunk, features=read), spool)
-                sizes.append(len(read))
+    jobs: list[Job]
+    failures: list[str]
+    logits: Tensor  # balanced
+    familiarity: Tensor
 
-            def replay() -> Iterator[Chunk[Record]]:
-                spool.seek(0)
-                return (pickle.load(spool) for _ in sizes)
 
-            if sum(sizes):
-                # A quarter of the usual sample: EM makes copies, and memory should stay flat.
-                every = 1 + 4 * sum(sizes) * len(model.classes) // MOST_SCORES
-                starts = -np.cumsum([0, *sizes[:-1]]) % every
-                each = zip(starts, replay(), strict=True)
-                scores = torch.cat([model.scorer(c.features[i::every])[0] for i, c in each])
-                self._prior = self._prior.estimated_from(model, scores)
-            yield from replay()
+class Stream(ExitStack):
+    """A classifier's pass over its input. With `keep`, `batches` can go over it again."""
+
+    def __init__(self, answering: Answering, keep: bool = False) -> None:
+        super().__init__()
+        self._answering, self._model = answering, answering.model
+        self._spool: IO[bytes] | None = None
+        if keep or answering.prior.pending:
+            self._spool = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._chunks, self.rows = 0, 0
+
+    def scored(self, chunks: Iterable[Chunk[Job]]) -> Iterator[Scored]:
+        """An estimated prior depends on all of the input, so that waits in a temporary file."""
+        if not self._spool:
+            yield from map(self._score, chunks)
+            return
+        width = self._model.scorer.head.spec.features
+        for chunk in chunks:
+            read = replace(chunk, features=chunk.features[:, :width].clone())
+            smaller = self._score(read) if len(self._model.classes) < width else read
+            pickle.dump(smaller, self._spool)
+            self._chunks, self.rows = self._chunks + 1, self.rows + len(chunk.features)
+        self._answering.settle_prior(self.batches(), self.rows)
+        yield from self._replay()
+
+    def records(self, scored: Iterable[Scored]) -> Iterator[tuple[Job, Record]]:
+        for jobs, failures, *batch in scored:
+            answers = self._answering.records(*batch)
+            for job, failure in zip(jobs, failures, strict=True):
+                record = self._answering.failure(failure) if failure else next(answers)
+                yield job, record | job.fields
+
+    def batches(self) -> Iterator[Batch]:
+        return ((some.logits, some.familiarity) for some in self._replay())
+
+    def _replay(self) -> Iterator[Scored]:
+        assert self._spool
+        self._spool.seek(0)
+        for _ in range(self._chunks):
+            saved = pickle.load(self._spool)
+            yield saved if isinstance(saved, Scored) else self._score(saved)
+
+    @torch.no_grad()
+    def _score(self, chunk: Chunk[Job]) -> Scored:
+        scores, familiarity = self._model.scorer(chunk.features)
+        logits = self._model.calibration.balanced_logits(scores)
+        return Scored(chunk.items, chunk.failures, logits, familiarity)

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from tailwise.models.density import ClassDensity
@@ -53,6 +55,26 @@ class Thresholds:
     familiarity: float
 
 
+@dataclass(frozen=True)
+class HeldOut:
+    """A bounded sample of answers on labelled images, or groups, that training did not see.
+
+    Probabilities are under the balanced prior. Sets of candidates and counts are derived from them.
+    """
+
+    classes: NDArray[np.int32]  # each row's true class, then its strongest rivals
+    log_probabilities: NDArray[np.float16]  # of those classes
+    familiarity: NDArray[np.float32]  # NaN where it was not recorded
+    units: NDArray[np.int32]  # equal for rows that are no independent evidence
+
+    @property
+    def labels(self) -> NDArray[np.int64]:
+        return self.classes[:, 0].astype(np.int64)
+
+    def __getitem__(self, rows: NDArray[np.bool_]) -> "HeldOut":
+        return HeldOut(*(column[rows] for column in vars(self).values()))
+
+
 @dataclass(kw_only=True)
 class Classifier:
     scorer: Scorer
@@ -62,3 +84,6 @@ class Classifier:
     shots: tuple[int, int]
     calibration: Calibration
     thresholds: Thresholds | None = None
+    held_out: HeldOut | None = None
+    held_out_groups: HeldOut | None = None
+    likeness: float = 1.0  # 1 if a group is worth one of its images, and 0 if it is worth them all

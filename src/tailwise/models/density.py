@@ -32,10 +32,13 @@ class ClassDensity(nn.Module):
         return kappa
 
     def forward(self, hidden: Tensor) -> Tensor:
+        return self.by_class(hidden).logsumexp(1)
+
+    def by_class(self, hidden: Tensor) -> Tensor:
         # Whitening stretches what training never varied, so a long vector is a strange one.
         gain = (self.radius / hidden.norm(dim=1, keepdim=True)).sqrt().clamp_max(_MOST_GAIN)
         direction = normalize(hidden, dim=1) * gain.where(self.radius > 0, 1)
-        return linear(direction, self.weight, self.bias).logsumexp(1)
+        return linear(direction, self.weight, self.bias)
 
     @torch.no_grad()
     def fit(self, hidden: Tensor, labels: Tensor, whitened: bool) -> None:

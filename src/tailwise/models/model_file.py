@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -13,16 +14,20 @@ from tailwise.errors import TailwiseError, first_line
 from tailwise.files import PathLike, replacing, to_json
 from tailwise.models.backbone import BackboneSpec
 from tailwise.models.catalog import restore_backbone
-from tailwise.models.classifier import Calibration, Scorer, Thresholds
+from tailwise.models.classifier import Calibration, HeldOut, Scorer, Thresholds
 from tailwise.models.head import Head, HeadSpec
 from tailwise.models.model import Model
 from tailwise.models.readout import Tap, default_taps
 
 FORMAT_VERSION = 2
+_HELD_OUT = ("held_out", "held_out_groups")
 
 
 def save_model(model: Model, path: Path) -> None:
     parts = {"backbone": model.backbone.portable_weights(), "scorer": model.scorer.state_dict()}
+    for part in _HELD_OUT:
+        if held := getattr(model, part):
+            parts[part] = {name: torch.from_numpy(column) for name, column in vars(held).items()}
     tensors = {
         f"{part}.{name}": tensor.detach().cpu().contiguous().clone()
         for part, weights in parts.items()
@@ -40,6 +45,7 @@ def save_model(model: Model, path: Path) -> None:
         "head": asdict(model.scorer.head.spec),
         "calibration": asdict(model.calibration),
         "thresholds": asdict(model.thresholds) if model.thresholds else None,
+        "likeness": model.likeness,
     }
     with replacing(path) as scratch:
         scratch.write_bytes(save(tensors, {"tailwise": to_json(description, None)}))
@@ -66,6 +72,10 @@ def load_model(run: PathLike) -> Model:
         def part(prefix: str) -> dict[str, Tensor]:
             return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
 
+        def held_out(name: str) -> HeldOut | None:
+            columns = {n: tensor.numpy() for n, tensor in part(f"{name}.").items()}
+            return HeldOut(**columns) if columns else None
+
         scorer = Scorer(Head(HeadSpec(**description["head"])))
         scorer.load_state_dict(part("scorer."))
         backbone = restore_backbone(BackboneSpec(**description["backbone"]), part("backbone."))
@@ -87,6 +97,9 @@ def load_model(run: PathLike) -> Model:
             shots=tuple(description["shots"]),
             calibration=Calibration(**description["calibration"]),
             thresholds=Thresholds(**thresholds) if thresholds else None,
+            held_out=held_out("held_out"),
+            held_out_groups=held_out("held_out_groups"),
+            likeness=description.get("likeness", 1.0),
         )
     except TailwiseError:
         raise

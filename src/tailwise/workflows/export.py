@@ -1,5 +1,6 @@
 """tailwise export"""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from tailwise import console
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
+from tailwise.inference import bundle
 
 
 def export(
@@ -15,13 +17,22 @@ def export(
     *,
     prior: PathLike | Mapping[str, float] = "balanced",
     only: Sequence[str] | None = None,
+    precision: str | None = None,
 ) -> dict[str, Any]:
-    """Write one ONNX file, with normalisation, calibration and the prior inside its graph.
+    """Write an .onnx file, or a folder with that file and a runner that needs no PyTorch.
 
-    Returns `prior`, and `max_difference`: the largest gap in probability from PyTorch.
+    Normalisation, calibration and the prior are inside the graph. Its `precision` is by default
+    the one that the model was scored in.
+
+    Returns `prior`, `precision`, `files` (the graph, then its weights if they are too large to be
+    inside it) and `max_difference`: the largest gap in probability from `predict`.
     """
-    if Path(out).suffix.lower() != ".onnx" or Path(out).is_dir():
-        raise TailwiseError(f"--out must name an .onnx file, not {out}.")
+    out = Path(out)
+    folder = _folder(out)
+    if folder:
+        bundle.check_free(folder)
+    if precision not in (None, "float32", "int8"):
+        raise TailwiseError(f"--precision must be float32 or int8 here, not {precision!r}.")
     if prior == "estimate":
         raise TailwiseError(
             "--prior estimate needs images, and a graph has none. Run predict with it, then "
@@ -39,6 +50,34 @@ def export(
             "This model's hinge scores are uncalibrated, so it has no probabilities to export. "
             "Train it with a val split or --holdout 0.1."
         )
-    console.note("Exporting, and checking the result against PyTorch.")
+    precision = precision or model.precision
+    if precision != model.precision:
+        console.warn(
+            f"This model was fitted on {model.precision} features. In {precision}, a few "
+            "answers will differ from those that its report scored."
+        )
+    console.note("Exporting, and checking the result.")
     with explain_exhaustion():
-        return {"prior": chosen.name, "max_difference": write_onnx(model, chosen, Path(out))}
+        if folder:
+            bundle.write_runner(folder)
+        file = folder / bundle.MODEL if folder else out
+        written = write_onnx(model, chosen, file, precision == "int8", for_runner=bool(folder))
+        if folder:
+            names = [n for n, log in zip(model.classes, chosen.log, strict=True) if log.isfinite()]
+            calibrated = model.calibration.state == "fitted"
+            bundle.write_readme(folder, names, model.backbone.spec.name, chosen.name, calibrated)
+    return {
+        "prior": chosen.name,
+        "precision": precision,
+        "files": [str(path) for path in written.files],
+        "max_difference": written.difference,
+    }
+
+
+def _folder(out: Path) -> Path | None:
+    """None if `out` names the one file. A name such as model.pt asks for what is not made."""
+    if out.suffix.lower() == ".onnx" and not out.is_dir():
+        return None
+    if not out.is_dir() and (out.exists() or re.fullmatch(r"\.(?!v\d)[A-Za-z]\w*", out.suffix)):
+        raise TailwiseError(f"--out must name an .onnx file or a folder, not {out}.")
+    return out

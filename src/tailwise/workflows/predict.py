@@ -1,101 +1,98 @@
 """tailwise predict"""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tailwise import console
 from tailwise.config import data_options
 from tailwise.data.inputs import Inputs
-from tailwise.data.outputs import check_output, has_columns
-from tailwise.data.spreadsheet import write_csv
+from tailwise.data.origin import Frame, is_frame
 from tailwise.errors import TailwiseError, explain_exhaustion
-from tailwise.files import PathLike, replacing, to_json
-from tailwise.metrics._imbalance import SHOT_GROUPS, shot_groups
+from tailwise.files import PathLike
+from tailwise.inference.tables import check_rows, check_table
+from tailwise.training.cluster import launched_processes
+from tailwise.workflows._predict_request import COUNT_COLUMNS, Request
+
+_FIRST_COLUMNS = {
+    "--out": ("path", "predicted", "confidence", "status", "reason"),
+    "--groups": ("group", "images", "path", "predicted"),
+    "--counts": COUNT_COLUMNS,
+}
 
 
 def predict(
     run: PathLike,
-    inputs: PathLike | Sequence[PathLike],
+    inputs: PathLike | Sequence[PathLike] | Frame,
     out: PathLike,
     *,
     prior: PathLike | Mapping[str, float] = "balanced",
     only: Sequence[str] | None = None,
     abstain: bool = False,
+    min_confidence: float | None = None,
+    coverage: float | None = None,
+    groups: PathLike | None = None,
+    counts: PathLike | None = None,
+    sort_into: PathLike | None = None,
+    link: bool = False,
     device: str = "auto",
+    devices: int = 1,
     precision: str | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """Write one row per image, for files, folders or one table, to a .csv or .jsonl file.
+    """Write one row for each image of some files, folders or tables, or of a data frame.
+
+    `out`, `groups` and `counts` are .csv, .jsonl, .xlsx or .parquet files.
 
     Returns a summary: `prior`, the number of `images` and of each status (`ok`, `abstained`,
-    `error`), `estimated_counts` per class with `prior="estimate"`, and with `abstain`, the
-    `abstention` rate in each shot group of the nearest class.
+    `error`), `estimated_counts` per class with `prior="estimate"`, the `abstention` rate in each
+    shot group of the nearest class, the number of `groups` and of files `sorted`, and `counts`:
+    what was counted (`of`), the `rows` of that table, and whether the input is `too_unlike` the
+    training data. What was not asked for is None. Under torchrun or SLURM, processes other than
+    the first return an empty dict.
     """
-    given = [Path(p) for p in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    read = given if isinstance(prior, Mapping) else [*given, Path(prior)]
-    _check_out(Path(out), read, overwrite)
+    given: Any = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    paths = [] if is_frame(given) else [Path(path) for path in given]
+    named = {"--out": out, "--groups": groups, "--counts": counts}
+    tables = {flag: Path(path) for flag, path in named.items() if path is not None}
+    read = paths if isinstance(prior, Mapping) else [*paths, Path(prior)]
+    for flag, path in tables.items():
+        check_table(path, _FIRST_COLUMNS[flag], overwrite, read, flag)
+    if len({str(path.resolve()).casefold() for path in tables.values()}) < len(tables):
+        raise TailwiseError(f"{' and '.join(tables)} must each name a file of its own.")
+    if link and sort_into is None:
+        raise TailwiseError("--link says how to sort the images. Add --sort-into and a folder.")
     reading = data_options(options)
-    listing = Inputs(given, reading)
+    listing = Inputs(given if is_frame(given) else paths, reading)
+    check_rows(tables["--out"], len(listing))
+    if groups is not None and not listing.has_groups:
+        raise TailwiseError(
+            "--groups needs to know which images belong together. Add --group-column for a "
+            "table, or --group-pattern to find the group in each path."
+        )
 
-    from tailwise.decisions.decision import FIELDS
-    from tailwise.features.encoder import Encoder
-    from tailwise.features.extraction import extract
-    from tailwise.inference.priors import read_prior
-    from tailwise.inference.stream import Stream
-    from tailwise.models.hardware import pick_device
-    from tailwise.models.model_file import load_model
+    from tailwise.workflows._predicting import answer
 
-    place, model = pick_device(device), load_model(run)
-    encoder = Encoder.of(model, precision, place)
-    chosen = read_prior(model, prior, only, reading.encoding)
-    if model.calibration.state != "fitted":
-        console.warn("This model is uncalibrated: nothing was held out to check its confidence.")
-    stream, statuses = Stream(model, chosen, abstain), Counter[str]()
+    request = Request(
+        run=run,
+        listing=listing,
+        paths=paths,
+        out=tables["--out"],
+        groups=tables.get("--groups"),
+        counts=tables.get("--counts"),
+        sort_into=None if sort_into is None else Path(sort_into),
+        link=link,
+        prior=(prior, only, reading.encoding),
+        answers=(abstain, min_confidence, coverage),
+        device=device,
+        precision=precision,
+    )
+    with explain_exhaustion():
+        if devices == 1 and launched_processes()[0] == 1:  # which spares importing the engine
+            return answer(request)
 
-    def tallied(records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-        for record in records:
-            statuses[record["status"]] += 1
-            yield record
+        from tailwise.training.engine import launch_on
 
-    with explain_exhaustion(), console.progress("Predicting", len(listing)) as advance:
-        records = tallied(stream.run(extract(encoder, listing.jobs(FIELDS), advance)))
-        _write(Path(out), [*FIELDS, *listing.extra_columns(FIELDS)], records)
-
-    groups = shot_groups(model.counts, model.shots)
-    totals = {
-        g: (stream.refused[groups == g].sum(), stream.nearest[groups == g].sum())
-        for g in SHOT_GROUPS
-    }
-    rates = {
-        group: float(refused / seen) if seen else None for group, (refused, seen) in totals.items()
-    }
-    counts = dict(zip(model.classes, stream.expected.round(1).tolist(), strict=True))
-    return {
-        "prior": chosen.name,
-        "images": statuses.total(),
-        **{status: statuses[status] for status in ("ok", "abstained", "error")},
-        "estimated_counts": counts if chosen.pending else None,
-        "abstention": rates if abstain else None,
-    }
-
-
-def _check_out(out: Path, read: list[Path], overwrite: bool) -> None:
-    if out.suffix.lower() not in (".csv", ".jsonl") or out.is_dir():
-        raise TailwiseError(f"--out must name a .csv or .jsonl file, not {out}.")
-    is_ours = has_columns("path", "predicted", "confidence", "status", "reason")
-    check_output(out, is_ours, overwrite, inputs=read)
-
-
-def _write(out: Path, columns: list[str], records: Iterator[dict[str, Any]]) -> None:
-    if out.suffix.lower() == ".csv":
-        write_csv(out, columns, records)
-        return
-    with (
-        replacing(out) as scratch,
-        scratch.open("w", encoding="utf-8", errors="backslashreplace") as file,
-    ):
-        file.writelines(to_json(record, None) + "\n" for record in records)
+        return launch_on(device, devices, "float32", partial(answer, request))

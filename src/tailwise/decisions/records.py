@@ -1,0 +1,88 @@
+"""The fields of a prediction. An exported model's runner has a copy, so it imports no PyTorch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailwise.errors import TailwiseError
+
+RANKS = ("", "_2", "_3")
+FIELDS = (
+    *("path", "predicted", "confidence", "status", "reason"),
+    *("predicted_2", "confidence_2", "predicted_3", "confidence_3"),
+)
+ABSTENTION_FIELDS = ("nearest", "nearest_confidence", "unfamiliarity")
+
+Record = dict[str, Any]
+_Numbers = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Abstention:
+    """Which answers are withheld."""
+
+    confidence: float  # the least that is answered
+    familiarity: float | None  # below it an image is unlike every class; None if never measured
+    strangers: bool  # whether such images are refused
+
+    def refusals(self, confidence: _Numbers, familiarity: _Numbers) -> tuple[_Numbers, _Numbers]:
+        """Which images are unlike every class, and which are doubtful."""
+        least = self.familiarity if self.strangers and self.familiarity is not None else -np.inf
+        return familiarity < least, confidence < self.confidence
+
+
+def choose_abstention(
+    abstain: bool, min_confidence: float | None, thresholds: dict[str, float] | None
+) -> Abstention | None:
+    """`thresholds` are the model's own, which `abstain` needs."""
+    if min_confidence is not None and not (
+        isinstance(min_confidence, Real) and 0 <= min_confidence <= 1
+    ):
+        raise TailwiseError(
+            f"--min-confidence must be from 0 to 1, such as 0.9, not {min_confidence!r}."
+        )
+    if not abstain and min_confidence is None:
+        return None
+    own = thresholds or {}
+    least = own["confidence"] if min_confidence is None else float(min_confidence)
+    return Abstention(least, own.get("familiarity"), strangers=abstain)
+
+
+def answer_records(
+    classes: Sequence[str],
+    best: _Numbers,
+    confidence: _Numbers | None,
+    familiarity: _Numbers,
+    rule: Abstention | None,
+) -> Iterator[Record]:
+    """`best` and `confidence` have a column for each rank. `path` is left for the caller."""
+    unfamiliar = doubtful = np.zeros(len(best), bool)
+    if rule and confidence is not None:
+        unfamiliar, doubtful = rule.refusals(confidence[:, 0], familiarity)
+    for row, ranked in enumerate(best.tolist()):
+        names = [classes[index] for index in ranked]
+        sureness = [None if confidence is None else _short(confidence[row, 0])]
+        if unfamiliar[row] or doubtful[row]:
+            why = "unlike every class" if unfamiliar[row] else "doubtful"
+            record = blank_record("abstained", f"{why}; nearest: {names[0]}")
+        else:
+            record = blank_record("ok", None)
+            sureness += [] if confidence is None else map(_short, confidence[row, 1:])
+            record.update(zip((f"predicted{rank}" for rank in RANKS), names, strict=False))
+            record.update(zip((f"confidence{rank}" for rank in RANKS), sureness, strict=False))
+        if rule:
+            gap = None if rule.familiarity is None else _short(rule.familiarity - familiarity[row])
+            record.update(zip(ABSTENTION_FIELDS, (names[0], sureness[0], gap), strict=True))
+        yield record
+
+
+def blank_record(status: str, reason: str | None) -> Record:
+    return dict.fromkeys(FIELDS) | {"status": status, "reason": reason}
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.6g}")
