@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from tailwise.data.manifest import Entry
 from tailwise.decisions.assessment import Assessment, Part, learn_from_held_out
 from tailwise.decisions.calibration import uncalibrated
-from tailwise.decisions.counts import _given, count
+from tailwise.decisions.counts import _held_out_in_mix, count
 from tailwise.decisions.groups import Pooling, fit_likeness
 from tailwise.decisions.held_out import summarise
 from tailwise.decisions.priors import choose_prior
@@ -127,7 +127,8 @@ def test_the_strongest_rivals_stand_for_all_classes():
     (logits, labels), mix = draw(SIZES, random), random.dirichlet(np.ones(len(SIZES)) * 3)
     held = summarise([(logits, logits[:, 0])], labels, labels)
     expected = (1000 * mix / SIZES)[labels] @ softmax(logits.numpy() + np.log(mix), 1)
-    assert _given(held, mix, 1000 * mix) == pytest.approx(expected, rel=0.02)
+    recall, stray = _held_out_in_mix(held, mix, 1000 * mix)
+    assert 1000 * mix * recall + stray == pytest.approx(expected, rel=0.02)
 
 
 @pytest.fixture(scope="module")

@@ -248,7 +248,9 @@ def test_a_second_prior_runs_no_backbone_and_processes_share_the_first(
     )
     pool = write_folder(tmp_path / "pool", {"a": 4, "b": 3}, seed=7)
     shared = tailwise.predict(tmp_path / "run", pool, tmp_path / "two.csv", devices=2)
-    monkeypatch.setattr(Encoder, "encode", lambda _, load, items: pytest.fail() if items else [])
+    monkeypatch.setattr(
+        Encoder, "encode", lambda _, load, items: pytest.fail("ran") if items else []
+    )
     assert tailwise.predict(tmp_path / "run", pool, tmp_path / "one.csv") == shared
     assert read_rows(tmp_path / "one.csv") == read_rows(tmp_path / "two.csv")
     assert tailwise.predict(tmp_path / "run", pool, tmp_path / "one.csv", prior="train")["ok"] == 7

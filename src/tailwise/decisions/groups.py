@@ -23,7 +23,7 @@ def fit_likeness(mean_logits: Tensor, sizes: Tensor, labels: Labels) -> float:
 
     def cost(likeness: float) -> float:
         factors = worth(sizes, likeness)
-        losses = cross_entropy(mean_logits * factors, truth, reduction="none")
+        losses = cross_entropy(mean_logits * factors, truth, reduction="none").double()
         # As in `calibrate`, a few faultless groups must not make it run away.
         return float((losses + factors[:, 0].log().square() * weights.square().sum()) @ weights)
 
