@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 from helpers import ROOT, picture, read_rows, run_process
 from PIL import Image
+from shortcuts import no_report  # noqa: F401
 
 import tailwise
 from tailwise import TailwiseError
 from tailwise.features.runtime import open_session
 from tailwise.inference import onnx_file
+
+pytestmark = pytest.mark.usefixtures("run", "no_report")  # the shared run keeps its report
 
 
 @pytest.fixture

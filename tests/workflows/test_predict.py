@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 from helpers import AWKWARD_NAMES, FIXTURES, QUICK, picture, read_rows, write_folder
 from PIL import Image
+from shortcuts import no_report, run_command  # noqa: F401
 
 import tailwise
 from tailwise import TailwiseError
 from tailwise.decisions.records import FIELDS
 from tailwise.features.encoder import Encoder
+
+pytestmark = pytest.mark.usefixtures("run", "no_report")  # the shared run keeps its report
 
 
 @pytest.fixture(scope="module")
@@ -247,11 +250,13 @@ def test_a_second_prior_runs_no_backbone_and_processes_share_the_first(
         epochs=1,
     )
     pool = write_folder(tmp_path / "pool", {"a": 4, "b": 3}, seed=7)
-    shared = tailwise.predict(tmp_path / "run", pool, tmp_path / "two.csv", devices=2)
+    shared = ["--out", tmp_path / "two.csv", "--devices", 2]
+    status, out, errors = run_command("predict", tmp_path / "run", pool, *shared)
+    assert (status, out.count("Wrote 7 rows")) == (0, 1), errors
     monkeypatch.setattr(
         Encoder, "encode", lambda _, load, items: pytest.fail("ran") if items else []
     )
-    assert tailwise.predict(tmp_path / "run", pool, tmp_path / "one.csv") == shared
+    tailwise.predict(tmp_path / "run", pool, tmp_path / "one.csv")
     assert read_rows(tmp_path / "one.csv") == read_rows(tmp_path / "two.csv")
     assert tailwise.predict(tmp_path / "run", pool, tmp_path / "one.csv", prior="train")["ok"] == 7
 

@@ -24,7 +24,8 @@ _GUESS_IMAGES = 4  # the held-out images that the first guess at a recall is wor
 _STRAY_DOUBT = 0.5  # the standard deviation of the first guess at `stray`, as a share of it
 _LASTING_DOUBT = 0.15  # what no number of held-out images removes: other heads scored them
 # Of log counts about their trend. Student's t lets one class break out of it.
-_LEAST_SCATTER, _FREEDOM = 0.05, 2
+_LEAST_SCATTER, _FREEDOM = 0.02, 2
+_IMAGINED_SQUARES = 0.5  # any two classes lie on a line, and must not seem to have no scatter
 _GRID, _STEPS = 300, 15
 _USUALLY_UNFAMILIAR, _TOLERATED_EXCESS = 0.05, 0.1
 
@@ -152,8 +153,7 @@ def _quantiles(evidence: _Evidence, sizes: Floats, rows: int) -> Floats:
         weights = posterior * closeness
         root = np.sqrt(weights.sum(0))
         line = design @ np.linalg.lstsq(design * root[:, None], (weights * logs).sum(0) / root)[0]
-        # Any two classes lie on a line, so the scatter starts from two imagined ones that do not.
-        scatter = max(_LEAST_SCATTER, ((weights * gaps).sum() + 2) / len(sizes))
+        scatter = max(_LEAST_SCATTER, ((weights * gaps).sum() + _IMAGINED_SQUARES) / len(sizes))
     below = posterior.cumsum(0) - posterior / 2
     each = [np.interp((0.025, 0.5, 0.975), *pair) for pair in zip(below.T, counts.T, strict=True)]
     return np.array(each).T.clip(1e-9)
