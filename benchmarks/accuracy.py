@@ -3,11 +3,12 @@
 import json
 import tempfile
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from common import Features, cpu_engine, data, percent, save
+from common import Features, data, percent, save
 from imblearn.over_sampling import SMOTE
 from imblearn.pipeline import make_pipeline
 from sklearn.linear_model import LogisticRegression
@@ -16,7 +17,6 @@ from sklearn.preprocessing import StandardScaler
 
 import tailwise
 from tailwise.data.spreadsheet import read_csv
-from tailwise.heads.trained import cross_validate
 
 SEEDS = range(3)
 
@@ -31,11 +31,8 @@ def default_runs(name):
 
 
 def shuffled(own):
-    x, y = own.x["train"], own.y["train"]
-    y = y[torch.randperm(len(y), generator=torch.Generator().manual_seed(0))]
-    folds = list(cross_validate(x, y, len(own.classes), own.folds, own.options(), cpu_engine()))
-    predicted = torch.cat([head(x[rows]).argmax(1) for head, _, rows in folds])
-    return own.recalls(torch.cat([y[rows] for *_, rows in folds]), predicted)[0]
+    order = torch.randperm(len(own.examples), generator=torch.Generator().manual_seed(0))
+    return own.cross_validated(replace(own.examples, labels=own.examples.labels[order]))
 
 
 def alternatives(own):

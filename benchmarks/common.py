@@ -24,30 +24,47 @@ def data(name):
 
 
 class Features:
-    """A data set's default features, from the cache, as `x[split]` and `y[split]`."""
+    """A data set as `train` sees it with no options, with its features as `x[split]`."""
 
-    def __init__(self, name):
+    def __init__(self, name, **given):
         from tailwise.config import resolve
         from tailwise.data.reading import read_training_data
-        from tailwise.data.split import assign_folds
         from tailwise.decisions.assessment import label_numbers
-        from tailwise.training.engine import launch
-        from tailwise.workflows._fitting import Fitter
+        from tailwise.workflows._splitting import Setup, made_ready
 
-        options = resolve({})
+        options = resolve(given)
         self.manifest = read_training_data(data(name), options)
-        assign_folds(self.manifest.used("train"), 0)
+        _, self.embedded = made_ready(Setup(options, self.manifest), cpu_engine())
+        self.examples = self.embedded.examples(self.manifest).narrowed(self.embedded.head_width)
         self.folds = [entry.fold for entry in self.manifest.used("train")]
         self.classes = list(self.manifest.class_counts())
-        self.fitter = launch(options, lambda engine: Fitter(self.manifest, options, engine))
-        self.fitter.extract()
-        self.x = self.fitter._features
-        self.y = {s: label_numbers(self.manifest.used(s), self.classes) for s in self.x}
+        splits = {split: self.manifest.used(split) for split in ("train", "val", "test")}
+        self.x = {s: self.examples.matrix[self.embedded.rows(some)] for s, some in splits.items()}
+        self.y = {s: label_numbers(some, self.classes) for s, some in splits.items()}
 
     def options(self, **given):
         from tailwise.config import resolve, sized
 
         return sized(resolve(given), len(self.folds))
+
+    def fit(self, **given):
+        from tailwise.workflows._fitting import fit_frozen
+
+        return fit_frozen(self.manifest, self.embedded, self.options(**given), cpu_engine().device)
+
+    def cross_validated(self, examples=None, **given):
+        """Balanced accuracy over the folds, before calibration."""
+        import torch
+
+        from tailwise.heads.folds import folds_of
+        from tailwise.heads.trained import train_head
+
+        examples, truth, predicted = examples or self.examples, [], []
+        for _, training, scored in folds_of(examples.labels, self.folds):
+            head = train_head(examples[training], self.options(**given)).scorer.head
+            truth.append(examples.labels[scored])
+            predicted.append(head(examples.matrix[examples.rows[scored]]).argmax(1))
+        return self.recalls(torch.cat(truth), torch.cat(predicted))[0]
 
     def recalls(self, labels, predicted):
         """Balanced and few-shot accuracy."""

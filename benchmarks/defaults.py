@@ -1,10 +1,8 @@
 """How frozen mode's defaults were chosen: cross-validation on the training parts alone."""
 
 import numpy as np
-import torch
-from common import DATA_SETS, Features, cpu_engine, percent, save
+from common import DATA_SETS, Features, percent, save
 
-from tailwise.heads.trained import cross_validate
 from tailwise.workflows.compare import DEFAULT_METHODS, METHODS
 
 SETS = [Features(name) for name in DATA_SETS]
@@ -12,13 +10,7 @@ SETS = [Features(name) for name in DATA_SETS]
 
 def cross_validated(**given):
     """Balanced accuracy on each data set."""
-    scores = []
-    for own in SETS:
-        x, y, options = own.x["train"], own.y["train"], own.options(**given)
-        folds = list(cross_validate(x, y, len(own.classes), own.folds, options, cpu_engine()))
-        predicted = torch.cat([head(x[rows]).argmax(1) for head, _, rows in folds])
-        scores.append(own.recalls(torch.cat([y[rows] for *_, rows in folds]), predicted)[0])
-    return scores
+    return [own.cross_validated(**given) for own in SETS]
 
 
 if __name__ == "__main__":

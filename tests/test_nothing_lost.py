@@ -100,6 +100,10 @@ COMMANDS = {
     "predict": Row(predict_to("p.csv"), predict_to("p.csv", prior="train")),
     "predict-jsonl": Row(predict_to("p.jsonl"), predict_to("p.jsonl", prior="train")),
     "predict-more": Row(predict_more("balanced"), predict_more("train")),
+    "embed": Row(
+        lambda data, out: tailwise.embed(data, out / "f.npz", backbone="pixels", image_size=4),
+        lambda data, out: tailwise.embed(data, out / "f.npz", backbone="pixels", image_size=5),
+    ),
     "inspect": Row(lambda _, out: tailwise.inspect(OLD / "photos", out), tailwise.inspect),
     "evaluate": Row(
         lambda _, out: tailwise.evaluate(OLD / "run", OLD / "photos", out=out),

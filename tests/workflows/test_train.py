@@ -10,6 +10,8 @@ from sklearn.metrics import balanced_accuracy_score
 
 import tailwise
 from tailwise import TailwiseError
+from tailwise.training.loop import Trainer
+from tailwise.workflows import _fitting
 
 
 def test_the_run_folder(run):
@@ -132,3 +134,22 @@ def test_the_default_backbone_then_prediction_with_no_network_or_cache(hub, tmp_
 def test_every_caltech_class_gets_a_score(real_data, tmp_path):
     metrics = tailwise.train(real_data("caltech-photos"), tmp_path, **QUICK)
     assert sum(c["recall"] is not None for c in metrics["per_class"].values()) == 99
+
+
+def test_a_long_run_resumes_inside_its_folds(data, tmp_path, monkeypatch):
+    def noted(trainer, *arguments):
+        if len(steps) == stop_at:
+            raise KeyboardInterrupt
+        steps.append(trainer._step)
+        step(trainer, *arguments)
+
+    steps, stop_at, step = [], 17, Trainer.step
+    monkeypatch.setattr(Trainer, "step", noted)
+    monkeypatch.setattr(_fitting, "_IMAGES_WORTH_A_CHECKPOINT", 0)
+    with pytest.raises(KeyboardInterrupt):
+        tailwise.train(data / "train", tmp_path / "run", **QUICK)
+    stop_at = None
+    resumed = tailwise.train(data / "train", tmp_path / "run", resume=True, **QUICK)
+    assert steps == [*range(5)] * 6
+    assert resumed == tailwise.train(data / "train", tmp_path / "whole", **QUICK)
+    assert not (tmp_path / "run/folds").exists()

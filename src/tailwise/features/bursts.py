@@ -18,6 +18,7 @@ _NEIGHBOURS, _CLOSEST = 20, 4
 _SURE, _TELLING, _OTHER_LABEL, _LIKELY, _IN_SEQUENCE = 0.4, 0.5, 0.6, 0.72, 0.8  # ratios
 _COPY = 0.2  # of the usual distance to another class
 _BURSTY_SHARE = 0.4  # of images with a telling neighbour, or with their nearest in sequence
+_CLASSMATES, _LEAST_FOR_A_SPREAD = 15, 6
 _LEAST_IMAGES = 10  # a smaller class leans on what the whole data set shows
 _SECONDS_APART = 3
 _MOST_IN_A_SECOND = 30  # more than this, and the time is that of an export
@@ -33,33 +34,39 @@ class Links:
         self.index, distance = nearest(points, min(_NEIGHBOURS, max(1, len(points) // 2)))
         self.own = np.broadcast_to(np.arange(len(points))[:, None], self.index.shape)
         reach = distance[:, -1].clip(1e-6, 2)
-        self._ratio = distance / np.sqrt(reach[:, None] * reach[self.index])
         self._mutual = np.zeros(self.index.shape, bool)
         for rank in range(min(_CLOSEST, self.index.shape[1])):
             theirs = self.index[self.index[:, rank], :_CLOSEST]
             self._mutual[:, rank] = (theirs == self.own[:, :1]).any(1)
         self._same_label = labels[self.index] == labels[:, None]
+        self._ratio = distance / np.sqrt(reach[:, None] * reach[self.index])
+        # Among few images, a distinct class stands out as a burst does. Evidence of bursts must
+        # therefore stand out from the image's own class too.
+        spread = _spread_of_classes(points, labels)
+        reach = np.minimum(reach, spread)
+        self._strict_ratio = distance / np.sqrt(reach[:, None] * reach[self.index])
         # The frames of a long, still burst fill each other's neighbourhoods, so ratios miss them.
-        self._copies = distance < _COPY * _distance_between_classes(points, labels)
+        usual = min(_distance_between_classes(points, labels), float(np.median(spread)))
+        self._copies = distance < _COPY * usual
 
     def alike(self, among: Mask, judged: Mask | None = None) -> Mask:
         """Those of `among` that look like one scene.
 
         The test is strict, unless many of the `judged` images show that this data has bursts.
         """
-        telling = (among & self._mutual & (self._ratio < _TELLING)).any(1)
-        limit = np.where(self._same_label, _LIKELY, _OTHER_LABEL)
-        limit = np.where(self._common(telling, judged)[:, None], limit, _SURE)
-        return among & (self._copies | (self._mutual & (self._ratio < limit)))
+        telling = (among & self._mutual & (self._strict_ratio < _TELLING)).any(1)
+        likely = self._ratio < np.where(self._same_label, _LIKELY, _OTHER_LABEL)
+        close = (self._strict_ratio < _SURE) | (likely & self._common(telling, judged)[:, None])
+        return among & (self._copies | (self._mutual & close))
 
     def in_sequence(self, among: Mask) -> Mask:
         """Similar files that follow each other, where the order says something."""
         step = np.abs(self.index - self.own)
         among = among & self._same_label
         sizes = np.bincount(self._labels)[self._labels]
-        by_chance = 2 / np.maximum(sizes - 1, 2)
-        ordered = self._common((among[:, 0] & (step[:, 0] == 1)) - by_chance)
-        return among & ordered[:, None] & (step == 1) & (self._ratio < _IN_SEQUENCE)
+        by_chance = 4 / np.maximum(sizes - 1, 4)
+        ordered = self._common((among[:, 0] & (step[:, 0] <= 2)) - by_chance)
+        return among & ordered[:, None] & (step == 1) & (self._strict_ratio < _IN_SEQUENCE)
 
     def moments_apart(self, among: Mask, taken: NDArray[np.float64]) -> Mask:
         """Neighbours of one class that were taken within seconds. An unknown time is NaN."""
@@ -106,6 +113,20 @@ def find_leaks(points: Vectors, labels: Indices, held_out: Mask) -> Indices:
     linked = links.alike(held_out[:, None] & ~held_out[links.index], held_out)
     first = np.take_along_axis(links.index, linked.argmax(1)[:, None], 1)[:, 0]
     return np.where(linked.any(1), first, -1)[held_out]
+
+
+def _spread_of_classes(points: Vectors, labels: Indices) -> Vectors:
+    """Each image's median distance to its class. A very small class takes that of the others."""
+    order, counts = labels.argsort(kind="stable"), np.bincount(labels)
+    starts, sizes = (counts.cumsum() - counts)[labels], counts[labels]
+    places = order.argsort() - starts
+    distances = np.empty((_CLASSMATES, len(points)), np.float32)
+    for number, row in enumerate(distances):
+        steps = 1 + (2 * number + 1) * (sizes - 1) // (2 * _CLASSMATES)
+        row[:] = 1 - np.vecdot(points, points[order[starts + (places + steps) % sizes]])
+    spread, large = np.median(distances, 0), sizes >= _LEAST_FOR_A_SPREAD
+    pooled = spread[large if large.any() else sizes > 1]
+    return np.asarray(np.where(large, spread, np.median(pooled) if len(pooled) else 1).clip(1e-6))
 
 
 def _distance_between_classes(points: Vectors, labels: Indices) -> float:

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+from torch.nn.functional import cosine_similarity, layer_norm
+
+from tailwise import TailwiseError
+from tailwise.config import resolve
+from tailwise.features import encoder, prepared
+from tailwise.features.encoder import Encoder
+from tailwise.features.runtime import fuse_integer_layers, open_session
+from tailwise.features.transformer import transformer_graph
+from tailwise.models.catalog import create_backbone
+from tailwise.models.readout import Readout, Tap, default_taps
+
+CPU = torch.device("cpu")
+SIZES = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 2, "patch_size": 4}
+FAMILIES = {
+    "dinov2": ("Dinov2Model", "Dinov2Config"),
+    "registers": ("Dinov2WithRegistersModel", "Dinov2WithRegistersConfig"),
+    "vit": ("ViTForImageClassification", "ViTConfig"),
+}
+# Neither the size that the networks were built for, nor a whole number of patches.
+IMAGES = prepared.probe_images(22)
+
+
+@pytest.fixture(scope="module")
+def backbones(tmp_path_factory):
+    made = {}
+    for family, names in FAMILIES.items():
+        model, config = (getattr(transformers, name) for name in names)
+        torch.manual_seed(0)
+        network = model(config(**SIZES, image_size=16, intermediate_size=64))
+        for weight in network.parameters():  # norms and scales start at exactly 0 or 1
+            weight.data += 0.1 * torch.randn_like(weight)
+        network.save_pretrained(folder := tmp_path_factory.mktemp(family))
+        made[family] = create_backbone(resolve({"backbone": folder, "image_size": 22}))
+    return made
+
+
+@pytest.fixture
+def converting(monkeypatch, tmp_path):
+    """Treat these small networks, and few images, as worth converting."""
+    monkeypatch.setattr(encoder, "_WEIGHTS_WORTH_CONVERTING", 0)
+    monkeypatch.setattr(encoder, "_IMAGES_WORTH_TRACING", 0)
+    monkeypatch.setenv("TAILWISE_CACHE", str(tmp_path))
+
+
+def in_pytorch(backbone):
+    with torch.no_grad():
+        return Readout(backbone, default_taps(backbone))(IMAGES.permute(0, 3, 1, 2))
+
+
+def run(graph, images=IMAGES):
+    session = open_session(graph.SerializeToString(), one_image=False)
+    return torch.from_numpy(session.run(None, {"images": images.numpy()})[0])
+
+
+def encoded(made):
+    return torch.tensor(
+        np.stack(list(made.encode(np.asarray, IMAGES.permute(0, 3, 1, 2).unbind())))
+    )
+
+
+def test_taps_are_the_librarys_own_hidden_states(backbones):
+    backbone, taps = backbones["dinov2"], (Tap("mean", 3), Tap("class", 3), Tap("mean", 2))
+    images = (IMAGES.permute(0, 3, 1, 2) - backbone.mean) / backbone.std
+    output = backbone.network(images, output_hidden_states=True)
+    second, third = (layer_norm(output.hidden_states[n], [32], eps=1e-6) for n in (2, 3))
+    expected = torch.cat([output.pooler_output, third.mean(1), third[:, 0], second.mean(1)], 1)
+    assert default_taps(backbone) == taps
+    torch.testing.assert_close(in_pytorch(backbone), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_graph_is_the_network_and_int8_is_close(backbones, family):
+    backbone, expected = backbones[family], in_pytorch(backbones[family])
+    exact, coarse = (transformer_graph(backbone, default_taps(backbone), q) for q in (False, True))
+    torch.testing.assert_close(run(exact), expected, atol=1e-4, rtol=0)
+    features = run(coarse)
+    assert cosine_similarity(features, expected).min() > 0.998
+    assert {node.domain for node in coarse.graph.node} == {""}
+    fuse_integer_layers(coarse)
+    torch.testing.assert_close(run(coarse, IMAGES[2:3]), features[2:3], atol=0.02, rtol=0)
+
+
+@pytest.mark.usefixtures("converting")
+def test_auto_is_int8_on_a_cpu_and_is_prepared_once(backbones, monkeypatch, tmp_path):
+    backbone = backbones["dinov2"]
+    first, exact = (Encoder(backbone, default_taps(backbone), p, CPU) for p in ("auto", "float32"))
+    assert (first.precision, exact.precision) == ("int8", "float32")
+    assert first.key != exact.key
+    torch.testing.assert_close(encoded(exact), in_pytorch(backbone), atol=1e-4, rtol=0)
+    assert exact._session
+    (tmp_path / "graphs" / f"{exact.key}.onnx").write_bytes(b"damaged")
+    assert torch.equal(
+        encoded(Encoder(backbone, exact.readout.taps, "float32", CPU)), encoded(exact)
+    )
+    monkeypatch.delattr(prepared, "built_session")
+    again = Encoder(backbone, default_taps(backbone), "auto", CPU)
+    assert torch.equal(encoded(again), encoded(first))
+
+
+@pytest.mark.usefixtures("converting")
+def test_a_convolutional_network_gives_pooled_stages_traced_or_not(monkeypatch):
+    options = {"backbone": "test_resnet", "mode": "full", "pretrained": False, "image_size": 22}
+    backbone = create_backbone(resolve(options)).eval()
+    images = (IMAGES.permute(0, 3, 1, 2) - backbone.mean) / backbone.std
+    stages = backbone.network.forward_intermediates(images, intermediates_only=True)
+    expected = torch.cat([stages[n].mean((2, 3)) for n in (4, 3, 2, 1)], 1).detach()
+    with monkeypatch.context() as patch:
+        patch.setattr(prepared, "trace", lambda *_: 1 / 0)
+        plain = Encoder(backbone, default_taps(backbone), "float32", CPU)
+        torch.testing.assert_close(encoded(plain), expected, atol=1e-4, rtol=0)
+    traced = Encoder(backbone, default_taps(backbone), "float32", CPU)
+    torch.testing.assert_close(encoded(traced), expected, atol=1e-4, rtol=0)
+    assert (plain._session, bool(traced._session)) == (None, True)
+    with pytest.raises(TailwiseError, match="no int8 form"):
+        Encoder(backbone, (), "int8", CPU)
