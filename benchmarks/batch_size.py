@@ -1,6 +1,6 @@
 """Does ProCo need large batches less than the supervised contrastive loss does?"""
 
-from common import Features, cpu_engine, percent, save
+from common import Features, percent, save
 
 from tailwise.heads.trained import train_head
 
@@ -13,7 +13,7 @@ for size in (16, 64, 256):
         scores = []
         for seed in range(3):
             options = own.options(batch_size=size, contrastive=contrastive, seed=seed, **budget)
-            head, _ = train_head(own.x["train"], own.y["train"], 100, options, cpu_engine())
+            head = train_head(own.examples, options).scorer.head
             scores.append(own.recalls(own.y["test"], head(own.x["test"]).argmax(1))[0])
         rows[-1].append(percent(scores))
 save("batch-size", ["Batch", "ProCo", "Supervised contrastive", "No second branch"], rows)

@@ -123,3 +123,13 @@ def save(name, header, rows, arguments=()):
     (RESULTS / f"{name}.json").write_text(text + "\n", encoding="utf-8")
     for row in [header, *table["rows"]]:
         print(" | ".join(row), flush=True)
+
+
+def cross_validated(run):
+    """The balanced accuracy of a run's held-out predictions, whatever split it was scored on."""
+    from tailwise.data.spreadsheet import read_csv
+    from tailwise.metrics._scores import class_means
+
+    rows = list(read_csv(run / "held_out.csv"))
+    labels = np.unique([row["label"] for row in rows], return_inverse=True)[1]
+    return class_means(labels, [row["label"] == row["predicted"] for row in rows]).mean()

@@ -53,7 +53,7 @@ _TRAINING = "Training (modes and recipes change some defaults)"
 DataFlags: Any = as_flags(DataOptions, "")
 InputFlags: Any = as_flags(DataOptions, "", ("split_column", "class_level", "imbalance_factor"))
 TrainFlags: Any = as_flags(Options, _TRAINING)
-CompareFlags: Any = as_flags(Options, _TRAINING, ("loss", "contrastive", "sampler"))
+CompareFlags: Any = as_flags(Options, _TRAINING, ("loss", "contrastive", "sampler", "unlabelled"))
 
 Data = Annotated[Path, about("A folder of class folders, or a table of paths and labels.")]
 Run = Annotated[Path, about("A run folder, or its model file.")]

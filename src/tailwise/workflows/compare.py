@@ -51,6 +51,8 @@ def compare(
     if fixed := [name for name in _PLAIN if options.get(name) is not None]:
         raise TailwiseError(f"Each method sets its own {flag(fixed[0])}. Name it in --methods.")
     folder, shared = Path(out), resolve(options | _PLAIN, recipe)
+    if shared.unlabelled:
+        raise TailwiseError("compare uses labelled images alone. Leave out --unlabelled.")
     if shared.lr != resolve(options | METHODS["logit-adjusted"], recipe).lr:
         shared = replace(shared, lr=EACH_METHODS_RATE)
     rates = _method_rates([methods] if isinstance(methods, str) else methods, options, recipe)
