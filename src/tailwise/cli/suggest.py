@@ -1,0 +1,48 @@
+"""tailwise suggest"""
+
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import tailwise
+from tailwise.cli._app import Device, InputFlags, Overwrite, about, app, given
+from tailwise.console import counted, some_of
+from tailwise.report.terminal import say
+
+
+@app.command(sort_key=4.4)
+def suggest(
+    run: Annotated[Path, about("A run folder.")],
+    /,
+    *pool: Annotated[Path, about("Unlabelled image files, folders, or one table.")],
+    out: Annotated[Path, about("A .csv file, whose label column you fill in.")],
+    count: Annotated[int, about("How many images to suggest.")] = 100,
+    find: Annotated[
+        tuple[str, ...],
+        about("Look for these classes instead.", consume_multiple=True, show_default=False),
+    ] = (),
+    like: Annotated[
+        tuple[Path, ...],
+        about("Look for images like these instead.", consume_multiple=True, show_default=False),
+    ] = (),
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+    flags: InputFlags = None,
+) -> None:
+    """List the unlabelled images that are most worth labelling."""
+    from tailwise.workflows._pool import labels_of
+
+    chosen = given(flags) | {"device": device, "overwrite": overwrite}
+    rows = tailwise.suggest(run, pool, out, count=count, find=find, like=like, **chosen)
+    classes = [name for name, _ in Counter(row["suggested"] for row in rows).most_common()]
+    say(f"Wrote {counted(len(rows), 'suggestion')} to {out}, most often for {some_of(classes)}.")
+    earlier, labels = labels_of(run), shlex.quote(str(out))
+    say("Fill in the label column, leaving it empty where you are not sure. Then train again:")
+    if earlier and earlier.resolve() == out.resolve().parent:
+        labels = shlex.quote(str(out.parent))
+    elif earlier and earlier.resolve() != out.resolve():
+        say(f"To keep the labels of {earlier} too, have both in one folder, LABELS.")
+        labels = "LABELS"
+    recipe = shlex.quote(str((run if run.is_dir() else run.parent) / "config.toml"))
+    say(f"  tailwise train DATA --recipe {recipe} --labels {labels} --out NEW_RUN")

@@ -1,0 +1,224 @@
+"""Which images to look at next, and why."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from tailwise.console import counted, some_of
+from tailwise.errors import TailwiseError
+from tailwise.labelling import strategies
+from tailwise.labelling.gallery import LEFT_OUT, UNLABELLED, Gallery
+from tailwise.labelling.labels_file import Decision
+from tailwise.labelling.picking import Bursts, Picker
+from tailwise.labelling.survey import Survey
+
+_PICKS_PER_NEW_KIND = 3
+_MOST_IN_A_KIND = 24
+_CHECKED_TOGETHER = 128
+
+
+class Pick(NamedTuple):
+    number: int
+    suggested: str
+    confidence: float
+    why: str
+
+
+class Advisor:
+    """A gallery as it is now, under some decisions. It never changes, so threads may share it.
+
+    `skip` names images to pass over, with their bursts.
+    """
+
+    def __init__(self, gallery: Gallery, decisions: Iterable[Decision] = ()) -> None:
+        count, decisions = len(gallery), [d for d in decisions if d.label is not None]
+        self._gallery, labels = gallery, gallery.labels(count)
+        subjects = zip(gallery.subjects(decisions, count), decisions, strict=True)
+        decided = {number: decision.label for number, decision in subjects if number >= 0}
+        self._classes = [*dict.fromkeys([*gallery.classes, *filter(None, decided.values())])]
+        numbers: dict[str | None, int] = {name: n for n, name in enumerate(self._classes)}
+        self._decided = list(decided)
+        given = [numbers.get(label, LEFT_OUT) for label in decided.values()]
+        labels[self._decided] = torch.tensor(given, dtype=torch.long)
+        self._labels, self._bursts = labels, Bursts(gallery, labels)
+        # If every image has been left out, the run's own labels are all that there is to go by.
+        fitted = labels if (labels >= 0).any() else gallery.labels(count)
+        self._survey = Survey(gallery.features[:count], fitted, len(self._classes))
+        sizes = torch.bincount(labels[labels >= 0], minlength=len(self._classes))
+        self.counts = dict(zip(self._classes, sizes.tolist(), strict=True))
+
+    def label_of(self, number: int) -> str | None:
+        """Its class; empty if it is left out; None if it has no label."""
+        label = int(self._labels[number]) if number < len(self._labels) else UNLABELLED
+        return None if label == UNLABELLED else "" if label == LEFT_OUT else self._classes[label]
+
+    def describe(self, number: int, why: str = "") -> Pick:
+        if number >= len(self._labels):  # it has arrived since
+            return Pick(number, "", 0.0, why)
+        name = self._classes[self._survey.best[number]]
+        return Pick(number, name, float(self._survey.confidence[number]), why)
+
+    def alternatives(self, numbers: Sequence[int], most: int = 3) -> list[list[tuple[str, float]]]:
+        """For each image, its likeliest classes with their probabilities."""
+        here = [number for number in numbers if number < len(self._labels)]
+        probabilities = self._survey.probabilities(torch.tensor(here, dtype=torch.long))
+        values, places = probabilities.topk(min(most, int((self._survey.counts > 0).sum())))
+        found = {
+            number: [(self._classes[place], value) for place, value in zip(*top, strict=True)]
+            for number, *top in zip(here, places.tolist(), values.tolist(), strict=True)
+        }
+        return [found.get(number, []) for number in numbers]
+
+    def suggest(self, count: int, skip: Iterable[int] = ()) -> list[Pick]:
+        """Images for the smallest classes, mixed with one of each possible new class."""
+        picker = Picker(self._bursts, skip)
+        filling = (
+            self.describe(row, self._why_fill(row))
+            for row in strategies.small_classes_first(self._survey, picker.rows, picker.take)
+        )
+        strange = (
+            self.describe(row, _why_strange(len(cluster)))
+            for cluster in self._clusters(picker)
+            if picker.take(row := int(cluster[0]))
+        )
+        return list(islice(_in_turn([*[filling] * (_PICKS_PER_NEW_KIND - 1), strange]), count))
+
+    def find(self, classes: Sequence[str], count: int, skip: Iterable[int] = ()) -> list[Pick]:
+        """The likeliest images of each of these classes, in turn."""
+        return self.search(classes, {}, count, skip)
+
+    def like(
+        self, numbers: Sequence[int], count: int, skip: Iterable[int] = (), labelled: bool = False
+    ) -> list[Pick]:
+        """The unlabelled images that are nearest to these; or the labelled ones."""
+        features, passed = self._gallery.features[list(numbers)], [*skip, *numbers]
+        example = "the chosen image" if len(numbers) == 1 else "one of the chosen images"
+        if not labelled:
+            return self.search((), {example: features}, count, passed)
+        likeness = self._survey.cosines_with(self._survey.directions(features))
+        rows = _without((self._labels >= 0).nonzero()[:, 0], passed)
+        nearest = rows[likeness[rows].argsort(descending=True)[:count]]
+        return [self.describe(row, f"Looks like {example}.") for row in nearest.tolist()]
+
+    def search(
+        self,
+        classes: Sequence[str],
+        examples: dict[str, Tensor],
+        count: int,
+        skip: Iterable[int] = (),
+    ) -> list[Pick]:
+        """In turn for each class, and for each named set of examples' narrowed features."""
+        check_classes(classes, [name for name, size in self.counts.items() if size])
+        picker, survey = Picker(self._bursts, skip), self._survey
+
+        def of_class(name: str) -> Iterator[Pick]:
+            probability = survey.probability_of(self._classes.index(name))
+            why = f"Among the likeliest to be '{name}', which has {self._size(name)}."
+            for row in _best_first(picker, probability):
+                yield Pick(row, name, float(probability[row]), why)
+
+        def resembling(name: str, features: Tensor) -> Iterator[Pick]:
+            for row in _best_first(picker, survey.cosines_with(survey.directions(features))):
+                yield self.describe(row, f"Looks like {name}.")
+
+        queues = [*map(of_class, classes), *(resembling(*item) for item in examples.items())]
+        return list(islice(_in_turn(queues), count))
+
+    def new_kinds(self, count: int, skip: Iterable[int] = ()) -> list[list[Pick]]:
+        """Clusters that are unlike every class, the strangest first."""
+        picker = Picker(self._bursts, skip)
+        kinds = (
+            [
+                self.describe(row, _why_strange(len(cluster)))
+                for row in filter(picker.take, cluster[:_MOST_IN_A_KIND].tolist())
+            ]
+            for cluster in self._clusters(picker)
+        )
+        return list(islice((kind for kind in kinds if len(kind) > 1), count))
+
+    def doubtful(self, count: int, skip: Iterable[int] = ()) -> list[Pick]:
+        """Labelled images that look like another class, and that no decision has settled."""
+        rows = _without(self._survey.labelled.rows, [*self._decided, *skip])
+        found = strategies.doubtful_labels(self._survey, rows)
+        return [
+            pick._replace(
+                why=f"Labelled '{self.label_of(pick.number)}', but looks like '{pick.suggested}'."
+            )
+            for pick in map(self.describe, found[:count].tolist())
+        ]
+
+    def examples(self, name: str, count: int) -> list[int]:
+        """Labelled images of a class: the most typical first, and repeats of a burst last."""
+        rows, typical = self._members(name)
+        distinct = self._bursts.one_of_each(rows, typical)[:count].tolist()
+        return list(dict.fromkeys(distinct + rows[:count].tolist()))[:count]
+
+    def members(self, name: str, count: int, skip: Iterable[int] = ()) -> list[Pick]:
+        """Labelled images of a class, the least typical first."""
+        rows, typical = self._members(name)
+        rows = _without(rows[typical[rows].argsort(stable=True)], skip)
+        return [self.describe(row, f"Labelled '{name}'.") for row in rows[:count].tolist()]
+
+    def burst(self, number: int) -> list[int]:
+        """The other images of its scene, in the order of their files."""
+        return self._bursts.mates(number) if number < len(self._labels) else []
+
+    def _members(self, name: str) -> tuple[Tensor, Tensor]:
+        """A class's images, and for every image how typical of it that is."""
+        if not self.counts.get(name):
+            return self._labels[:0], self._survey.fit
+        mean = self._survey.means[number := self._classes.index(name), None]
+        return (self._labels == number).nonzero()[:, 0], self._survey.cosines_with(mean)
+
+    def _clusters(self, picker: Picker) -> Iterator[Tensor]:
+        distinct = self._bursts.one_of_each(picker.rows, self._survey.fit)
+        return strategies.strange_clusters(self._survey, distinct)
+
+    def _why_fill(self, row: int) -> str:
+        survey = self._survey
+        name, rival = self._classes[survey.best[row]], self._classes[survey.rival[row]]
+        close = survey.scale * survey.margin[row] < 1
+        return f"May be '{name}', which has {self._size(name)}" + (
+            f"; '{rival}' is nearly as likely." if close else "."
+        )
+
+    def _size(self, name: str) -> str:
+        return counted(self.counts[name], "labelled image")
+
+
+def check_classes(names: Sequence[str], classes: Sequence[str]) -> None:
+    if unknown := [name for name in names if name not in classes]:
+        raise TailwiseError(
+            f"There is no class {some_of(unknown)}. The classes are {some_of(classes, 30)}. "
+            "To look for a new one, give pictures of it with --like."
+        )
+
+
+def _without(rows: Tensor, numbers: Iterable[int]) -> Tensor:
+    return rows[~torch.isin(rows, torch.tensor(list(numbers), dtype=torch.long))]
+
+
+def _why_strange(size: int) -> str:
+    others = counted(size - 1, "other unlabelled image")
+    return f"May be a new class: it is more like {others} than like any labelled one."
+
+
+def _best_first(picker: Picker, merit: Tensor) -> Iterator[int]:
+    rows = picker.rows[merit[picker.rows].argsort(descending=True, stable=True)]
+    for start in range(0, len(rows), _CHECKED_TOGETHER):
+        picker.expect(some := rows[start : start + _CHECKED_TOGETHER])
+        yield from filter(picker.take, some.tolist())
+
+
+def _in_turn(queues: Sequence[Iterator[Pick]]) -> Iterator[Pick]:
+    """One from each, round and round. None is asked for more than is used."""
+    while queues:
+        left = []
+        for queue in queues:
+            if pick := next(queue, None):
+                left.append(queue)
+                yield pick
+        queues = left

@@ -1,0 +1,83 @@
+"""Spending one pick on each scene."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from tailwise.labelling.gallery import UNLABELLED, Gallery
+from tailwise.labelling.scenes import MOST_IN_BURST, Closeness
+
+# In the units of `Closeness`. Passing over an image for this round costs less than for good.
+SAME_SCENE, _NEAR_A_PICK = 0.5, 0.75
+
+
+class Bursts:
+    """The bursts among a gallery's first images, and which of those are still to be offered."""
+
+    def __init__(self, gallery: Gallery, labels: Tensor) -> None:
+        count = len(labels)
+        self.points = gallery.scenes.points[:count]
+        self.closeness = Closeness(self.points)
+        groups = gallery.groups(count)
+        _, group, sizes = groups.unique(return_inverse=True, return_counts=True)
+        first = torch.full((len(sizes),), count).scatter_reduce(0, group, torch.arange(count), "amin")
+        # Groups that the user gave are believed before the bursts that were found.
+        given = (groups != 0) & (sizes[group] <= MOST_IN_BURST)
+        self.numbers = (count + first[group]).where(given, gallery.scenes.bursts(count))
+        self.decided = (labels != UNLABELLED).nonzero()[:, 0]
+        self.unspent = ~torch.isin(self.numbers, self.numbers[self.decided])
+        self._tests = gallery.test_scenes
+
+    def mates(self, number: int) -> list[int]:
+        close = self.closeness(self.points[number, None], self.points)[0] < SAME_SCENE
+        together = (close | (self.numbers == self.numbers[number])).nonzero()[:, 0]
+        nearest = together[(together - number).abs().argsort(stable=True)[: 2 * MOST_IN_BURST]]
+        return sorted(set(nearest.tolist()) - {number})
+
+    def one_of_each(self, rows: Tensor, preference: Tensor) -> Tensor:
+        """Of each burst among `rows`, the image for which `preference` is highest."""
+        rows = rows[preference[rows].argsort(descending=True, stable=True)]
+        _, burst = self.numbers[rows].unique(return_inverse=True)
+        places = torch.arange(len(rows))
+        return rows[places.scatter_reduce(0, burst, places, "amin", include_self=False)[burst] == places]
+
+    def repeats(self, rows: Tensor, within: float = SAME_SCENE) -> Tensor:
+        """Whether each shows the scene of a labelled or a test image, wherever its file lies."""
+        these = self.points[rows]
+        labelled = self.closeness.nearest(these, self.points, self.decided)
+        return labelled.minimum(self.closeness.nearest(these, self._tests)) < within
+
+
+class Picker:
+    """Takes images for one queue, refusing those whose scene is labelled or already taken."""
+
+    def __init__(self, bursts: Bursts, skip: Iterable[int]) -> None:
+        self._bursts = bursts
+        skipped = torch.tensor([n for n in skip if 0 <= n < len(bursts.numbers)], dtype=torch.long)
+        passed = torch.isin(bursts.numbers, bursts.numbers[skipped])
+        self.rows = (bursts.unspent & ~passed).nonzero()[:, 0]
+        self._taken = bursts.points[:0]
+        self._spent: set[int] = set()
+        self._repeats: dict[int, bool] = {}
+
+    def expect(self, rows: Tensor) -> None:
+        """Check some likely picks together, which is far quicker than one by one."""
+        if len(rows):
+            self._repeats |= zip(rows.tolist(), self._bursts.repeats(rows).tolist(), strict=True)
+
+    def take(self, row: int) -> bool:
+        bursts = self._bursts
+        if (burst := int(bursts.numbers[row])) in self._spent:
+            return False
+        if row not in self._repeats:
+            self.expect(torch.tensor([row]))
+        if self._repeats[row]:
+            self._spent.add(burst)
+            return False
+        point = bursts.points[row, None]
+        if bursts.closeness.nearest(point, self._taken) < _NEAR_A_PICK:
+            return False
+        self._spent.add(burst)
+        self._taken = torch.cat([self._taken, point])
+        return True
