@@ -21,7 +21,9 @@ class Bursts:
         self.closeness = Closeness(self.points)
         groups = gallery.groups(count)
         _, group, sizes = groups.unique(return_inverse=True, return_counts=True)
-        first = torch.full((len(sizes),), count).scatter_reduce(0, group, torch.arange(count), "amin")
+        first = torch.full((len(sizes),), count).scatter_reduce(
+            0, group, torch.arange(count), "amin"
+        )
         # Groups that the user gave are believed before the bursts that were found.
         given = (groups != 0) & (sizes[group] <= MOST_IN_BURST)
         self.numbers = (count + first[group]).where(given, gallery.scenes.bursts(count))
@@ -40,7 +42,9 @@ class Bursts:
         rows = rows[preference[rows].argsort(descending=True, stable=True)]
         _, burst = self.numbers[rows].unique(return_inverse=True)
         places = torch.arange(len(rows))
-        return rows[places.scatter_reduce(0, burst, places, "amin", include_self=False)[burst] == places]
+        return rows[
+            places.scatter_reduce(0, burst, places, "amin", include_self=False)[burst] == places
+        ]
 
     def repeats(self, rows: Tensor, within: float = SAME_SCENE) -> Tensor:
         """Whether each shows the scene of a labelled or a test image, wherever its file lies."""

@@ -54,5 +54,7 @@ def strange_clusters(survey: Survey, rows: Tensor) -> Iterator[Tensor]:
 def doubtful_labels(survey: Survey, rows: Tensor) -> Tensor:
     """Those of the labelled `rows` that look like another class, the clearest first."""
     rows = rows[survey.best[rows] != survey.labels[rows]]
-    own = [survey.probabilities(s).gather(1, survey.labels[s, None])[:, 0] for s in rows.split(2048)]
+    own = [
+        survey.probabilities(s).gather(1, survey.labels[s, None])[:, 0] for s in rows.split(2048)
+    ]
     return rows[(torch.cat(own) - survey.confidence[rows]).argsort(stable=True)]

@@ -43,12 +43,11 @@ def reading_of(run: PathLike) -> DataOptions:
 
 def unlabelled_of(options: Options) -> Inputs:
     """Options that name DATA's own columns, root or boxes do not apply to the pool."""
-    if not os.path.exists(options.unlabelled):
-        raise TailwiseError(
-            f"--unlabelled {options.unlabelled} does not exist. Give a folder or a table of images."
-        )
     pool, shared = [Path(options.unlabelled)], DataOptions(encoding=options.encoding)
-    for grouping in ({"group_pattern": options.group_pattern}, {"group_column": options.group_column}):
+    for grouping in (
+        {"group_pattern": options.group_pattern},
+        {"group_column": options.group_column},
+    ):
         if any(grouping.values()):
             with suppress(TailwiseError):  # the pool need not be grouped as DATA is
                 return Inputs(pool, replace(shared, **grouping))  # type: ignore[arg-type]
@@ -102,7 +101,12 @@ class Filler:
     """Streams a pool into a gallery, less the run's own images and those of its test groups."""
 
     def __init__(
-        self, gallery: "Gallery", encoder: "Encoder", pool: Inputs | None, entries: Sequence[Entry], stride: int = 1
+        self,
+        gallery: "Gallery",
+        encoder: "Encoder",
+        pool: Inputs | None,
+        entries: Sequence[Entry],
+        stride: int = 1,
     ) -> None:
         """With a `stride`, only every so many of the images are read."""
         self.encoder, self._gallery, self._pool = encoder, gallery, pool

@@ -1,6 +1,7 @@
 """train --unlabelled: fit with and without the pool, and keep what held-out labels prefer."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from tailwise.features.extraction import new_matrix
 from tailwise.files import write_text
 from tailwise.heads.examples import Examples
 from tailwise.labelling.gallery import UNLABELLED, Gallery
+from tailwise.labelling.labels_file import Decision, LabelsFile
 from tailwise.labelling.picking import Bursts
 from tailwise.labelling.self_training import pseudo_labels
 from tailwise.workflows._embedding import Embedded
@@ -33,8 +35,8 @@ def fit_with_pool(
     manifest: Manifest, embedded: Embedded, options: Options, device: torch.device, work: Path
 ) -> tuple[Fitted, dict[str, Any]]:
     """The model to keep, and what metrics.json says of the pool."""
-    plain = fit_frozen(manifest, embedded, options, device, work)
     listing = unlabelled_of(options)
+    plain = fit_frozen(manifest, embedded, options, device, work)
     facts: dict[str, Any] = {"pool": options.unlabelled, "images": len(listing), "set_aside": 0}
     facts |= {"used": 0, "kept": False, "without": None, "with": None, "checked_on": None}
     if (before := _held_out_score(plain)) is None:
@@ -52,7 +54,7 @@ def fit_with_pool(
             "Check its paths."
         )
     fill.warn_of_failures()
-    teacher.set_aside_relatives()
+    teacher.set_aside(LabelsFile(options.labels, options.encoding).read() if options.labels else [])
     facts["set_aside"] = gallery.seen - gallery.unreadable - len(teacher.usable)
     facts["checked_on"] = "val" if manifest.used("val") else "cross-validation"
     facts["without"] = facts["with"] = before
@@ -86,7 +88,7 @@ class _Teacher:
         self._matrix[rows] = features[:, : self._width]
         self.checksum = zlib.crc32(self._matrix[rows].numpy().tobytes(), self.checksum)
 
-    def set_aside_relatives(self) -> None:
+    def set_aside(self, decisions: Sequence[Decision]) -> None:
         """Every labelled image is held out by some fold, so none may have a relative in the pool."""
         gallery, count = self._gallery, len(self._gallery)
         bursts, groups = Bursts(gallery, gallery.labels(count)), gallery.groups(count)
@@ -94,6 +96,10 @@ class _Teacher:
         near = [bursts.repeats(some, _NEAR_A_LABELLED_IMAGE) for some in pool.split(_AT_ONCE)]
         related = torch.cat([torch.ones(gallery.known, dtype=torch.bool), *near])
         related |= (groups != 0) & torch.isin(groups, groups[: gallery.known])
+        left_out = gallery.subjects(
+            [decision for decision in decisions if not decision.label], count
+        )
+        related[[number for number in left_out if number >= 0]] = True
         for numbers in (bursts.numbers, gallery.scenes.bursts(count)):
             related |= torch.isin(numbers, numbers[related])
         self.usable = (~related).nonzero()[:, 0]

@@ -88,7 +88,9 @@ def suggest(
             cells = [picture.path, pick.suggested, round(pick.confidence, 3), pick.why, ""]
             records.append(dict(zip(columns, [*cells, picture.group], strict=False)))
         _check_out(table, [], overwrite)  # it may have been filled in meanwhile
-        write_csv(table, columns, (r | {"path": path_cell(r["path"], table.parent)} for r in records))
+        write_csv(
+            table, columns, (r | {"path": path_cell(r["path"], table.parent)} for r in records)
+        )
     return records
 
 
@@ -109,7 +111,9 @@ def _check_out(out: Path, read: list[Path], overwrite: bool) -> None:
 
 def _is_untouched(table: Path) -> bool:
     try:
-        return all(not row["label"] and row.keys() <= {*COLUMNS, "group"} for row in read_csv(table))
+        return all(
+            not row["label"] and row.keys() <= {*COLUMNS, "group"} for row in read_csv(table)
+        )
     except (AttributeError, UnicodeError):  # as we never write it: ragged, or in another encoding
         return False
 
