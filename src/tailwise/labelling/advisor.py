@@ -33,9 +33,13 @@ class Advisor:
     `skip` names images to pass over, with their bursts.
     """
 
-    def __init__(self, gallery: Gallery, decisions: Iterable[Decision] = ()) -> None:
+    def __init__(
+        self, gallery: Gallery, decisions: Iterable[Decision] = (), only_these: bool = False
+    ) -> None:
+        """With `only_these`, an image that the run added has no label unless they give it one."""
         count, decisions = len(gallery), [d for d in decisions if d.label is not None]
         self._gallery, labels = gallery, gallery.labels(count)
+        labels[gallery.added if only_these else []] = UNLABELLED
         subjects = zip(gallery.subjects(decisions, count), decisions, strict=True)
         decided = {number: decision.label for number, decision in subjects if number >= 0}
         self._classes = [*dict.fromkeys([*gallery.classes, *filter(None, decided.values())])]

@@ -41,15 +41,25 @@ class Columns:
 class Gallery:
     """One thread may add images while others read. An image keeps its number."""
 
-    def __init__(self, classes: Sequence[str], sample: Tensor, columns: Columns, room: int) -> None:
-        """`sample` has the features of some labelled images, and `room` is for all images."""
+    def __init__(
+        self,
+        classes: Sequence[str],
+        sample: Tensor,
+        names: Sequence[str],
+        columns: Columns,
+        room: int,
+    ) -> None:
+        """`sample` and `names` are some images' features and classes. `room` is for all images."""
         self.classes, self.known = list(classes), 0
+        self.added: list[int] = []  # those of the run's images that its labels file brought
         self.expected = self.seen = self.unreadable = 0
         self._numbers = {name: number for number, name in enumerate(classes)}
         self._columns, self._count = columns, 0
         self._axes = _main_axes(sample[:, columns.subject])
         self.features = new_matrix(room, self.narrowed(sample[:1]).shape[1])
-        self.scenes = Scenes(sample[:, columns.scene], room)
+        self.scenes = Scenes(
+            sample[:, columns.scene], torch.tensor([self._numbers[n] for n in names]), room
+        )
         self.test_scenes = self.scenes.points[:0]
         self._labels = np.empty(room, np.int64)
         self._keys = np.empty((3, room), np.int64)  # of each path, digest and group
@@ -74,7 +84,6 @@ class Gallery:
             return
         rows = slice(self._count, self._count + len(pictures))
         self.features[rows] = self.narrowed(features)
-        self.scenes.points[rows] = self.scene_of(features)
         self._labels[rows] = [self._numbers[p.label] if p.label else UNLABELLED for p in pictures]
         self._keys[:, rows] = np.array([[hash(text) for text in p[:3]] for p in pictures]).T
         lines = [json.dumps(picture).encode() for picture in pictures]
@@ -82,7 +91,7 @@ class Gallery:
             self._text.seek(start := int(self._ends[rows.start]))
             self._text.write(b"".join(lines))
             self._ends[1:][rows] = start + np.cumsum([len(line) for line in lines])
-        self.scenes.arrived(rows.stop)
+        self.scenes.add(rows, features[:, self._columns.scene])
         self.known += sum(bool(picture.label) for picture in pictures)
         self._count = rows.stop
 

@@ -10,6 +10,7 @@ from tailwise.labelling.scenes import MOST_IN_BURST, Closeness
 
 # In the units of `Closeness`. Passing over an image for this round costs less than for good.
 SAME_SCENE, _NEAR_A_PICK = 0.5, 0.75
+_FILES_SEARCHED = 2048  # on each side of an image, for the rest of its burst
 
 
 class Bursts:
@@ -18,7 +19,7 @@ class Bursts:
     def __init__(self, gallery: Gallery, labels: Tensor) -> None:
         count = len(labels)
         self.points = gallery.scenes.points[:count]
-        self.closeness = Closeness(self.points)
+        self.closeness = Closeness(gallery.scenes, count)
         groups = gallery.groups(count)
         _, group, sizes = groups.unique(return_inverse=True, return_counts=True)
         first = torch.full((len(sizes),), count).scatter_reduce(
@@ -27,13 +28,15 @@ class Bursts:
         # Groups that the user gave are believed before the bursts that were found.
         given = (groups != 0) & (sizes[group] <= MOST_IN_BURST)
         self.numbers = (count + first[group]).where(given, gallery.scenes.bursts(count))
-        self.decided = (labels != UNLABELLED).nonzero()[:, 0]
-        self.unspent = ~torch.isin(self.numbers, self.numbers[self.decided])
-        self._tests = gallery.test_scenes
+        decided = (labels != UNLABELLED).nonzero()[:, 0]
+        self.unspent = ~torch.isin(self.numbers, self.numbers[decided])
+        self._seen = torch.cat([self.points[decided], gallery.test_scenes])
 
     def mates(self, number: int) -> list[int]:
-        close = self.closeness(self.points[number, None], self.points)[0] < SAME_SCENE
-        together = (close | (self.numbers == self.numbers[number])).nonzero()[:, 0]
+        nearby = slice(max(0, number - _FILES_SEARCHED), number + _FILES_SEARCHED)
+        same = self.numbers == self.numbers[number]
+        same[nearby] |= self.closeness(torch.tensor([number]), self.points[nearby])[0] < SAME_SCENE
+        together = same.nonzero()[:, 0]
         nearest = together[(together - number).abs().argsort(stable=True)[: 2 * MOST_IN_BURST]]
         return sorted(set(nearest.tolist()) - {number})
 
@@ -48,9 +51,7 @@ class Bursts:
 
     def repeats(self, rows: Tensor, within: float = SAME_SCENE) -> Tensor:
         """Whether each shows the scene of a labelled or a test image, wherever its file lies."""
-        these = self.points[rows]
-        labelled = self.closeness.nearest(these, self.points, self.decided)
-        return labelled.minimum(self.closeness.nearest(these, self._tests)) < within
+        return self.closeness.nearest(rows, self._seen) < within
 
 
 class Picker:
@@ -79,9 +80,8 @@ class Picker:
         if self._repeats[row]:
             self._spent.add(burst)
             return False
-        point = bursts.points[row, None]
-        if bursts.closeness.nearest(point, self._taken) < _NEAR_A_PICK:
+        if bursts.closeness.nearest(torch.tensor([row]), self._taken) < _NEAR_A_PICK:
             return False
         self._spent.add(burst)
-        self._taken = torch.cat([self._taken, point])
+        self._taken = torch.cat([self._taken, bursts.points[row, None]])
         return True

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise.features.bursts import find_bursts
+from tailwise.features.bursts import Links
 from tailwise.features.extraction import new_matrix
 from tailwise.features.neighbours import scene_space
 
@@ -16,15 +16,23 @@ _BLOCK, _OVERLAP = 1024, 64
 MOST_IN_BURST = 30
 _REFERENCE, _NEIGHBOUR = 2048, 20
 _ROWS_AT_ONCE = 4096
+# Of the usual distance within a class. The few images of a rare class are closer to each other
+# than to anything else, just as the frames of a burst are, and only this tells them apart.
+_MOST_LINKED, _MOST_REACH = 0.6, 0.9
 
 
 class Scenes:
     """Images as unit vectors, in which those of one scene lie close."""
 
-    def __init__(self, sample: Tensor, capacity: int) -> None:
-        """`sample` holds the scene columns of some images."""
+    def __init__(self, sample: Tensor, labels: Tensor, capacity: int) -> None:
+        """`sample` holds the scene columns of some labelled images."""
         self._project = scene_space(sample.numpy())
-        self.points = new_matrix(capacity, self.place(sample[:1]).shape[1])
+        self._within_class = _distance_within_classes(placed := self.place(sample), labels)
+        self._centre, spread = sample.mean(0), sample.std(0, correction=0)
+        self._spread = spread + 1e-3 * spread.mean() + 1e-12
+        self._usual_oddness = float(self._oddness(sample).median()) + 1e-12
+        self.to_classmate = torch.empty(capacity)  # the distance to expect, for each image
+        self.points = new_matrix(capacity, placed.shape[1])
         self._first = np.arange(capacity)
         self._settled, self._lock = 0, threading.Lock()
 
@@ -39,9 +47,16 @@ class Scenes:
                 self._link(self._settled, count)
             return torch.from_numpy(self._first[:count].copy())
 
-    def arrived(self, count: int) -> None:
+    def add(self, rows: slice, columns: Tensor) -> None:
+        self.points[rows] = self.place(columns)
+        # Seen from the centre, a class that lies far out spans a smaller angle.
+        stretch = (self._oddness(columns) / self._usual_oddness).clamp_min(1)
+        self.to_classmate[rows] = self._within_class / stretch
         with self._lock:
-            self._settle(count)
+            self._settle(rows.stop)
+
+    def _oddness(self, columns: Tensor) -> Tensor:
+        return ((columns - self._centre) / self._spread).square().mean(1)
 
     def _settle(self, count: int) -> None:
         while self._settled + _BLOCK <= count:
@@ -53,7 +68,11 @@ class Scenes:
         if end - since <= 2 * _NEIGHBOUR:  # too few to tell what is close
             return
         # A model's guesses differ between the frames of a burst, so no labels are given.
-        found = find_bursts(self.points[since:end].numpy(), np.zeros(end - since, np.int64))
+        points = self.points[since:end].numpy()
+        links = Links(points, np.zeros(len(points), np.int64))
+        distances = 1 - np.einsum("id,ind->in", points, points[links.index])
+        near = distances < _MOST_LINKED * self.to_classmate[since:end, None].numpy()
+        found = links.bursts(links.alike(near) | links.in_sequence(near))
         members: dict[int, list[int]] = {}
         for number, burst in enumerate(found.tolist(), since):
             members.setdefault(burst, []).append(number)
@@ -70,25 +89,33 @@ class Closeness:
     Copies are at 0, most frames of a burst below 0.7, and other images of the subject near 1.
     """
 
-    def __init__(self, points: Tensor) -> None:
-        self._reference = points[:: 1 + len(points) // _REFERENCE].clone()
-        self._least = 0.0
-        usual = self._reach(self._reference[:: 1 + len(self._reference) // 256]).median()
+    def __init__(self, scenes: Scenes, count: int) -> None:
+        self._scenes, self._least = scenes, 0.0
+        rows = torch.arange(0, count, 1 + count // _REFERENCE)
+        self._reference = scenes.points[rows]
         # The frames of a long, still burst are each other's neighbours.
-        self._least = max(1e-4, float(usual) / 2)
+        self._least = float(self._reach(rows[:: 1 + len(rows) // 256]).median()) / 2
 
-    def __call__(self, these: Tensor, others: Tensor) -> Tensor:
-        return (1 - these @ others.T) / self._reach(these)[:, None]
+    def __call__(self, rows: Tensor, others: Tensor) -> Tensor:
+        return (1 - self._scenes.points[rows] @ others.T) / self._reach(rows)[:, None]
 
-    def nearest(self, these: Tensor, others: Tensor, rows: Tensor | None = None) -> Tensor:
-        """From each of `these` to the nearest of `others`, or of those `rows` of them."""
-        best = torch.full((len(these),), -torch.inf)
-        for some in (torch.arange(len(others)) if rows is None else rows).split(_ROWS_AT_ONCE):
-            if len(some):
-                best = best.maximum((these @ others[some].T).amax(1))
-        return (1 - best) / self._reach(these)
+    def nearest(self, rows: Tensor, others: Tensor) -> Tensor:
+        these, best = self._scenes.points[rows], torch.full((len(rows),), -torch.inf)
+        for some in others.split(_ROWS_AT_ONCE) if len(others) else ():
+            best = best.maximum((these @ some.T).amax(1))
+        return (1 - best) / self._reach(rows)
 
-    def _reach(self, these: Tensor) -> Tensor:
+    def _reach(self, rows: Tensor) -> Tensor:
         rank = min(_NEIGHBOUR, 1 + len(self._reference) // 10)
-        cosines = (these @ self._reference.T).topk(rank).values[:, -1]
-        return (1 - cosines).clamp_min(self._least)
+        cosines = (self._scenes.points[rows] @ self._reference.T).topk(rank).values[:, -1]
+        most = _MOST_REACH * self._scenes.to_classmate[rows]
+        return (1 - cosines).clamp_min(self._least).minimum(most).clamp_min(1e-4)
+
+
+def _distance_within_classes(points: Tensor, labels: Tensor) -> float:
+    """The median over random pairs of one class, few of which are of one burst."""
+    order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))
+    order = order[labels[order].argsort(stable=True)]
+    distances = 1 - (points[order[1:]] * points[order[:-1]]).sum(1)
+    paired = distances[labels[order[1:]] == labels[order[:-1]]]
+    return float(paired.median()) if len(paired) else 1.0

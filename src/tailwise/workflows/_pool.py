@@ -83,9 +83,10 @@ def gallery_of(entries: Sequence[Entry], embedded: "Embedded", pool_size: int) -
 
     known = [entry for entry in entries if not entry.reason and entry.split != "test"]
     tests = [entry for entry in entries if not entry.reason and entry.split == "test"]
-    sample = embedded.matrix[embedded.rows(known[:: 1 + len(known) // _SAMPLED])]
+    sampled = known[:: 1 + len(known) // _SAMPLED]
+    sample = embedded.matrix[embedded.rows(sampled)], [entry.label for entry in sampled]
     columns = Columns(slice(embedded.head_width), embedded.encoder.scene)
-    gallery = Gallery(sorted({e.label for e in known}), sample, columns, len(known) + pool_size)
+    gallery = Gallery(sorted({e.label for e in known}), *sample, columns, len(known) + pool_size)
     for start in range(0, len(known), _AT_ONCE):
         some = known[start : start + _AT_ONCE]
         pictures = [Picture(e.path, e.digest, e.group, e.label) for e in some]
@@ -93,6 +94,7 @@ def gallery_of(entries: Sequence[Entry], embedded: "Embedded", pool_size: int) -
     if tests:
         parts = embedded.rows(tests).split(_AT_ONCE)
         gallery.test_scenes = torch.cat([gallery.scene_of(embedded.matrix[p]) for p in parts])
+    gallery.added = [number for number, entry in enumerate(known) if entry.origin == "added"]
     gallery.expected = pool_size
     return gallery
 
@@ -175,8 +177,8 @@ def _entries_of(run: PathLike) -> list[Entry]:
             f"{run} has no {run_folder.MANIFEST}, so the images that it was trained on are "
             "unknown. Give the whole run folder."
         )
-    fields = ("path", "label", "group", "split", "reason", "digest")
-    return [Entry(**{name: row[name] for name in fields}) for row in read_csv(manifest)]  # type: ignore[arg-type]
+    fields = ("path", "label", "group", "split", "reason", "digest", "origin")
+    return [Entry(**{name: row.get(name, "") for name in fields}) for row in read_csv(manifest)]  # type: ignore[arg-type]
 
 
 def _config(run: PathLike) -> dict[str, Any]:

@@ -114,7 +114,7 @@ class _Teacher:
         self.used = self.used or int(sure.sum())  # the final head is fitted first
         rows = torch.cat([examples.rows, self._offset + self.usable[sure]])
         labels = torch.cat([examples.labels, guessed[sure]])
-        return Examples(self._matrix, rows, labels, examples.classes)
+        return replace(examples, matrix=self._matrix, rows=rows, labels=labels)
 
 
 def _held_out_score(fitted: Fitted) -> float | None:
