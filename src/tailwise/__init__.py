@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tailwise.workflows.export import export
     from tailwise.workflows.inspect import inspect
     from tailwise.workflows.predict import predict
+    from tailwise.workflows.suggest import suggest
     from tailwise.workflows.train import train
 
 __version__ = "0.1.0"
@@ -29,6 +30,7 @@ __all__ = [
     "load",
     "load_image",
     "predict",
+    "suggest",
     "train",
 ]
 

@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from tailwise.data.spreadsheet import read_csv, write_csv
 
@@ -49,6 +50,7 @@ class Manifest:
     entries: list[Entry]
     ignored: int = 0  # files that are no images at all
     warnings: list[str] = field(default_factory=list)
+    amendments: dict[str, Any] = field(default_factory=dict)  # what a labels file did
 
     def used(self, *splits: str) -> list[Entry]:
         return [e for e in self.entries if not e.reason and (not splits or e.split in splits)]

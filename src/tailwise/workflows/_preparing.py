@@ -14,6 +14,7 @@ from tailwise.data.manifest import Manifest
 from tailwise.data.origin import Data, is_first_process
 from tailwise.data.reading import check_outside, read_training_data
 from tailwise.errors import TailwiseError
+from tailwise.labelling.amending import apply_labels
 
 
 def prepare(data: Data, out: Path, options: Options, resume: bool) -> tuple[Options, Manifest]:
@@ -28,7 +29,16 @@ def prepare(data: Data, out: Path, options: Options, resume: bool) -> tuple[Opti
     }
     # Resuming compares the usable images with the earlier ones before any is decoded again.
     decoded_later = options.mode == "frozen" and not (resume and run_folder.has_work(out))
-    manifest = read_training_data(data, options, decoded_later=decoded_later)
+    if options.unlabelled and not os.path.exists(options.unlabelled):
+        raise TailwiseError(
+            f"--unlabelled {options.unlabelled} does not exist. Give a folder or a table of images."
+        )
+
+    def amend(manifest: Manifest) -> None:
+        if options.labels:
+            manifest.amendments = apply_labels(manifest, options)
+
+    manifest = read_training_data(data, options, amend, decoded_later=decoded_later)
     if is_first_process():
         diagnosis = diagnose(manifest, options.shots)
         console.note(

@@ -19,6 +19,7 @@ from tailwise.workflows._bursts import describe_bursts, rival_labels, searches_b
 from tailwise.workflows._fitting import Fitted, fit
 from tailwise.workflows._preparing import describe_data
 from tailwise.workflows._splitting import Setup, continuing, made_ready
+from tailwise.workflows._unlabelled import fit_with_pool
 
 
 def run(folder: Path, setup: Setup, data: str, resume: bool, engine: Engine) -> dict[str, Any]:
@@ -33,17 +34,28 @@ def run(folder: Path, setup: Setup, data: str, resume: bool, engine: Engine) -> 
     options, manifest = setup.options, setup.manifest
     work = found or engine.on_first(lambda: run_writing.start(folder, options, manifest))
     with explain_exhaustion("Then add --resume to continue."):
-        if not (fitted := fit(manifest, embedded, options, work, engine)):
+        extras = {"labels": manifest.amendments} if options.labels else {}
+        fitted: Fitted | None
+        if options.unlabelled and embedded:
+            fitted, extras["unlabelled"] = fit_with_pool(
+                manifest, embedded, options, engine.device, work
+            )
+        elif not (fitted := fit(manifest, embedded, options, work, engine)):
             return {}
-        metrics = _write_results(work, fitted, manifest, options, data)
+        metrics = _write_results(work, fitted, manifest, options, data, extras)
         run_writing.finish(folder, work)
         return metrics
 
 
 def _write_results(
-    folder: Path, fitted: Fitted, manifest: Manifest, options: Options, data: str
+    folder: Path,
+    fitted: Fitted,
+    manifest: Manifest,
+    options: Options,
+    data: str,
+    extras: dict[str, Any],
 ) -> dict[str, Any]:
-    model, metrics = fitted.model, fitted.evaluated.metrics(fitted.evaluated_on)
+    model, metrics = fitted.model, fitted.evaluated.metrics(fitted.evaluated_on) | extras
     details = describe_data(data, manifest, options)
     metrics["bursts"], details["bursts"] = (
         describe_bursts(manifest, fitted.evaluated) if searches_bursts(options) else (None, None)
