@@ -240,6 +240,7 @@ def test_a_folder_column_and_a_file_column(tmp_path, header):
         ("isTest", "", "yes", "test"),
         ("is_training_img", "1", "0", "test"),
         ("valid", "FALSE", "TRUE", "val"),
+        ("is_valid", "FALSCH", "WAHR", "val"),
         ("set", "train", "valid", "val"),
         ("partition", "", "Test", "test"),
         ("purpose", "TRAINING", "holdout", "test"),
@@ -258,6 +259,12 @@ def test_columns_that_only_sound_like_splits(tmp_path, values):
     assert (
         inspect(listed(tmp_path, "note", lambda s: [values[s.split == "test"]]))["classes"] == ALL
     )
+
+
+def test_a_flag_that_is_neither_true_nor_false_is_not_trained_on(tmp_path):
+    data = listed(tmp_path, "is_test", lambda s: ["?" if s.id == "im11" else s.split == "test"])
+    found = inspect(data)
+    assert (found["classes"], found["splits"]["test"], len(found["skipped"])) == (TRAIN, 1, 1)
 
 
 def test_doubtful_split_columns_name_the_option(tmp_path):
@@ -292,7 +299,7 @@ def test_cells_that_list_classes(tmp_path):
 
 
 def test_one_column_per_class(tmp_path):
-    marks = [(1, 0), (1.0, 0.0), (0, 1), ("", 1), (True, False), (0, 0), (1, 1)]
+    marks = [(1, 0), (1.0, 0.0), (0, 1), ("", 1), (True, False), ("n/a", 0), (1, 1)]
     rows = [(n, *mark, 7, 0) for (_, n), mark in zip(save(tmp_path), marks, strict=False)]
     found = inspect(table(tmp_path / "t.csv", "image train car age is_valid", rows))
     assert found["classes"] == {"train": 3, "car": 2}

@@ -13,8 +13,10 @@ NONE = "none"  # as --split-column or --boxes
 # Besides ours, Hugging Face's.
 WORDS = SPLIT_NAMES | {"trainval": "train", "dev": "val", "eval": "test", "evaluation": "test"}
 WORDS |= {"holdout": "test", "heldout": "test"}
-TRUTH = dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), True)
-TRUTH |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", ""), False)
+# A spreadsheet saves true and false in its own language.
+_YES = ("1", "true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar")
+_NO = ("0", "false", "f", "no", "n", "falsch", "faux", "falso", "onwaar", "")
+_TRUTH = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
 
 _FILLERS = "sets?|data(?:set)?|images?|imgs?|split|files?"
 _GLUED = re.compile(rf"({'|'.join(WORDS)})(?:{_FILLERS})?")
@@ -22,6 +24,12 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
 _FLAG = re.compile(rf"(is|in|for)?{_GLUED.pattern}")
 _COLUMN_NAMES = ("set", "subset", "partition", "usage", "splits", "datasplit", "traintest")
 _MOST_VALUES, _MOST_OTHER_VALUES = 40, 3
+
+
+def truth(cell: str) -> bool | None:
+    """None for a cell that is neither yes nor no."""
+    word = cell.strip().lower()
+    return _TRUTH.get(word[0] if word[1:] in (".0", ",0", ".00", ",00") else word)
 
 
 def split_in(name: str) -> tuple[str, tuple[str, ...]]:
@@ -64,13 +72,15 @@ class SplitColumns:
             cell = clean_text(row[self._column])
             split = split_named(cell or "train")
             return split, "" if split else f"split '{cell}' is not train, val or test"
-        marked = {s for c, s in self._flags.items() if TRUTH[row[c].strip().lower()]}
+        if unclear := [row[column] for column in self._flags if truth(row[column]) is None]:
+            return "", f"split '{unclear[0]}' is not train, val or test, nor true or false"
+        marked = {split for column, split in self._flags.items() if truth(row[column])}
         unmarked = "test" if "train" in self._flags.values() else "train"
         return next((s for s in ("test", "val", "train") if s in marked), unmarked), ""
 
     def _choose_named(self, column: str) -> None:
         values = _few_values(self._table, [column]).get(column)
-        if (flag := _FLAG.fullmatch(plain(column))) and values and values.keys() <= TRUTH.keys():
+        if (flag := _FLAG.fullmatch(plain(column))) and values and _are_flags(values):
             self._flags[column] = WORDS[flag[2]]
         else:
             self._column = column
@@ -86,7 +96,7 @@ class SplitColumns:
             self._column = told[0]
             return
         for column, values in columns.items():
-            if (flag := _FLAG.fullmatch(plain(column))) and values.keys() <= TRUTH.keys():
+            if (flag := _FLAG.fullmatch(plain(column))) and _are_flags(values):
                 self._consider(column, values, WORDS[flag[2]], prefixed=bool(flag[1]))
         self.warnings += [
             f"The column '{column}' may give splits, but its values are not train, val and test, "
@@ -96,7 +106,7 @@ class SplitColumns:
         ]
 
     def _consider(self, column: str, values: Counter[str], split: str, prefixed: bool) -> None:
-        share = sum(count for value, count in values.items() if TRUTH[value]) / values.total()
+        share = sum(count for value, count in values.items() if truth(value)) / values.total()
         if share in (0, 1):
             return
         doubt = (
@@ -120,12 +130,16 @@ def _few_values(table: Table, columns: Iterable[str]) -> dict[str, Counter[str]]
         for column, values in list(found.items()):
             values[value := row[column].strip().lower()] += 1
             if values[value] == 1:
-                others = sum(not (v in TRUTH or split_named(v)) for v in values)
+                others = sum(truth(v) is None and not split_named(v) for v in values)
                 if others > _MOST_OTHER_VALUES or len(values) > _MOST_VALUES:
                     del found[column]
         if not found:
             break
     return found
+
+
+def _are_flags(values: Counter[str]) -> bool:
+    return 2 * sum(n for value, n in values.items() if truth(value) is None) < values.total()
 
 
 def _names_splits(column: str, values: Counter[str]) -> bool:

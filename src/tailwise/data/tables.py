@@ -191,7 +191,10 @@ def too_large(path: object) -> TailwiseError:
 
 
 def _names_types(cells: list[str]) -> bool:
-    return cells[0].strip() in _COLUMN_TYPES and {c.strip() for c in cells} <= {"", *_COLUMN_TYPES}
+    if _COLUMN_TYPES.isdisjoint(cells):
+        return False
+    filled = [cell for cell in map(str.strip, cells) if cell]
+    return 2 * sum(cell in _COLUMN_TYPES for cell in filled) > len(filled)
 
 
 def _sheet_cells(path: Path) -> Iterator[list[str]]:

@@ -13,7 +13,7 @@ from tailwise.data.decoders import parquet
 from tailwise.data.documents import DECODER
 from tailwise.data.locations import Location
 from tailwise.data.origin import Frame, describe
-from tailwise.data.tables import Role, Table, check_size, text_lines, too_large
+from tailwise.data.tables import NoColumn, Role, Table, check_size, text_lines, too_large
 from tailwise.errors import TailwiseError, first_line
 
 LINES_SUFFIXES = (".jsonl", ".ndjson")
@@ -39,6 +39,9 @@ class RowTable(Table):
         if columns is None:
             columns = (column for row in rows() for column in row)
         self.columns = self._header = [column for column in dict.fromkeys(columns) if column]
+
+        if not self.columns:
+            raise NoColumn(f"{name} lists no images. Check the path.", "path")
 
     def __iter__(self) -> Iterator[dict[str, str]]:
         return (self.as_text(row) for row in self._rows())

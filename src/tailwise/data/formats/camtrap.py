@@ -12,13 +12,22 @@ from tailwise.data.formats.listing import Row
 from tailwise.data.formats.marks import Mark, box_of
 from tailwise.data.locations import Box
 from tailwise.data.manifest import clean_text
-from tailwise.data.tables import Role, Table
+from tailwise.data.tables import Role, Table, plain
 from tailwise.errors import TailwiseError
 
 _FORMAT = "Camtrap DP"
 _MISSING = ("NA", "NaN", "nan")
 _BOX = ("bboxX", "bboxY", "bboxWidth", "bboxHeight")
 _WITHOUT_SPECIES = ("blank", "human", "vehicle")
+# Those that are used, under any spelling that a spreadsheet may have given them.
+_FIELDS = {
+    plain(name): name
+    for name in (
+        *("deploymentID", "locationID", "mediaID", "eventID", "sequenceID", "timestamp"),
+        *("filePath", "fileMediatype", "eventStart", "eventEnd", "observationLevel"),
+        *("observationType", "scientificName", "classificationMethod", *_BOX),
+    )
+}
 
 
 class Camtrap(Annotated):
@@ -95,8 +104,11 @@ class Camtrap(Annotated):
             table.column("deployment")
             if "label" in roles:
                 self._label = table.column("label")
+            names = [_FIELDS.get(plain(column), column) for column in table.columns]
+            self._label = _FIELDS.get(plain(self._label), self._label)
             for row in table:
-                yield {name: "" if c.strip() in _MISSING else c.strip() for name, c in row.items()}
+                cells = ("" if c in _MISSING else c for c in map(str.strip, row.values()))
+                yield dict(zip(names, cells, strict=True))
 
 
 def _by_people(observations: list[Row]) -> list[Row]:

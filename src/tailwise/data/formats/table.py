@@ -1,6 +1,7 @@
 """A table of images, as people keep one or as a labelling tool exports it."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,10 +11,11 @@ from tailwise.data.formats.box_columns import BoxColumns
 from tailwise.data.formats.listing import EMPTY_LABEL, RARER_PATH_NAMES, Listing, Row
 from tailwise.data.formats.marks import Mark, marks_in
 from tailwise.data.manifest import clean_text
-from tailwise.data.split_names import TRUTH
-from tailwise.data.tables import LABEL_NAMES, Table, plain
+from tailwise.data.split_names import truth
+from tailwise.data.tables import Table, plain
 
 _FOLDER_NAMES = ("relativepath", "folder", "directory", "dir", "subfolder", "subdir", "foldername")
+_SPLIT_FLAGS = ("istest", "isval", "isvalid", "isvalidation", "istrain", "istraining")
 # A tool is known by columns that only it writes.
 _TOOLS = {
     "an EcoTaxa export": ("imgfilename", "objectid"),
@@ -43,7 +45,7 @@ class ImageTable(Listing):
         label = "".join(self.roles.get("label", ()))
         for row in self.table:
             if self._classes:
-                chosen = (column for column in self._classes if TRUTH[row[column].strip().lower()])
+                chosen = (column for column in self._classes if truth(row[column]))
                 marks = [Mark(clean_text(column)) for column in chosen]
             else:
                 marks = marks_in(row.get(label, ""))
@@ -80,24 +82,20 @@ class ImageTable(Listing):
         """Where no column holds labels: the columns of 0 and 1, if most rows have just one 1."""
         table = self.table
         given = self.request.options
-        if not self.request.labelled or given.label_column or table.named(*LABEL_NAMES):
+        if not self.request.labelled or given.label_column or table.candidates("label"):
             return []
-        named = {plain(given.group_column), plain(given.split_column), "istest", "isval"}
-        named |= {"isvalid", "isvalidation", "istrain", "istraining"}
-        columns = [
-            c for c in table.columns if c not in self.roles["path"] and plain(c) not in named
-        ]
-        filled: set[str] = set()
-        for row in table:
-            columns = [column for column in columns if row[column].strip().lower() in TRUTH]
-            filled.update(column for column in columns if row[column].strip())
-            if len(columns) < 2:
+        named = {plain(given.group_column), plain(given.split_column), *_SPLIT_FLAGS}
+        columns = [c for c in table.columns if plain(c) not in named]
+        numbers, others = Counter[str](), Counter[str]()
+        for count, row in enumerate(table):
+            for column in (column for column in columns if row[column].strip()):
+                (others if truth(row[column]) is None else numbers)[column] += 1
+            # A stray cell or a row of totals does not cost a class.
+            if len(columns := [c for c in columns if others[c] <= 2 + count // 100]) < 2:
                 return []
-        columns = [column for column in columns if column in filled]
-        if len(columns) < 2 or table.candidates("label"):
-            return []
-        ones = [sum(TRUTH[row[c].strip().lower()] for c in columns) for row in self.sample]
-        return columns if 2 * ones.count(1) > len(ones) - ones.count(0) else []
+        columns = [column for column in columns if numbers[column] > others[column]]
+        ones = [sum(bool(truth(row[column])) for column in columns) for row in self.sample]
+        return columns if columns[1:] and 2 * ones.count(1) > len(ones) - ones.count(0) else []
 
     def _check_validation(self) -> None:
         """EcoTaxa exports its own guesses beside the labels that a person has confirmed."""
