@@ -4,6 +4,7 @@ import io
 import itertools
 import os
 import sys
+import tracemalloc
 
 import imagecodecs
 import numpy as np
@@ -13,7 +14,6 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from PIL import Image
 from pydicom.dataset import Dataset
 
@@ -185,9 +185,19 @@ def test_a_deep_tiff_that_is_cut_short_or_too_large(tmp_path, monkeypatch):
         load_image(path)
 
 
-@given(arrays("u2", (50, 90), elements=st.integers(0, 4095)), st.integers(0, 99))
-def test_stretching_by_strips_is_stretching_between_percentiles(samples, seed):
-    samples = samples + np.random.default_rng(seed).integers(0, 999, samples.shape, "u2")
+def test_stretching_makes_no_copy_of_a_large_image(monkeypatch):
+    monkeypatch.setattr(tones, "_PIXELS_PER_STRIP", 10_000)
+    samples = np.tile(np.arange(1000, dtype="u2"), (1000, 1))
+    tracemalloc.start()
+    tones.stretched(samples.__getitem__, (1000, 1000))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < samples.nbytes / 4
+
+
+@given(st.integers(3, 65535), st.integers(0, 99))
+def test_stretching_by_strips_is_stretching_between_percentiles(most, seed):
+    samples = np.random.default_rng(seed).integers(0, most, (50, 90), "u2")
     low, high = np.percentile(samples, (0.1, 99.9))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tones, "_PIXELS_PER_STRIP", 300)

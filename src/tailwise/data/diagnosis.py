@@ -39,8 +39,11 @@ def diagnose(manifest: Manifest, shots: tuple[int, int], bursts: str = "") -> di
         "leaked_groups": sorted(name for name, same in by_group.items() if _differ(same, "split")),
         "unscorable": unscorable_classes(manifest.used("train")),
     }
-    diagnosis["warnings"] = [*manifest.warnings, *_warnings(manifest, diagnosis)]
-    diagnosis["warnings"] += [bursts] * bool(bursts)
+    diagnosis["warnings"] = [
+        *manifest.warnings,
+        *_warnings(manifest, diagnosis),
+        *filter(None, [bursts]),
+    ]
     diagnosis["advice"] = list(_advice(diagnosis, bool(bursts)))
     return diagnosis
 

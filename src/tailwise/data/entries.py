@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from tailwise.console import counted
 from tailwise.data.account import ReadManifest, announce, boxes_fact
 from tailwise.data.formats.base import SEVERAL_CLASSES, Reader, Request
-from tailwise.data.formats.listing import Listing
 from tailwise.data.groups import Grouping, tie_crops
 from tailwise.data.locations import parse
 from tailwise.data.manifest import SPLIT_NAMES, Entry
@@ -44,7 +43,7 @@ def manifest_of(name: str, reader: Reader, request: Request) -> ReadManifest:
         for entry in entries:
             entry.group = ""
     tie_crops(used, reader.root)
-    if isinstance(reader, Listing) and request.wants_splits:
+    if reader.lists_files and request.wants_splits:
         manifest.warnings += _held_out_folders(used, reader.root)
 
     splits = Counter(entry.split for entry in used)

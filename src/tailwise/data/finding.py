@@ -43,6 +43,8 @@ class Finder:
         """Where a file is missing, the place where it was expected."""
         if not (name := cell.strip()):
             return ""
+        if "\\" not in name and os.path.isfile(path := self._joined(name)):
+            return path
         if "#" in name and not self._existing(name) and (place := parse(name)).file != name:
             return str(place._replace(file=self(place.file, split)))
         return self._found(name, split) or self._joined(name.replace("\\", "/"))
@@ -115,7 +117,7 @@ class Finder:
             return []
         folder, stem = os.path.split(self._joined(name.replace("\\", "/")))
         if folder not in self._stems:
-            self._stems[folder] = stems = defaultdict(list)
+            stems = self._stems[folder] = defaultdict[str, list[str]](list)
             with suppress(OSError, ValueError):
                 for file in sorted(os.listdir(folder)):
                     if file.lower().endswith(SUFFIXES):

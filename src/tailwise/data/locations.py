@@ -114,7 +114,7 @@ def identify(location: str) -> Identity:
     """Reads the image's bytes, and raises OSError if it cannot."""
     with open_image(place := parse(location)) as file:
         kind = kind_of(file)
-        digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
+        digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[call-overload]
     if place.box:
         digest = _mixed(digest, place.box)
     return Identity(digest, _mixed(digest, f"{kind}{REVISIONS[kind]}") if kind else digest)

@@ -10,6 +10,7 @@ from typing import Any
 
 from tailwise.data import tables
 from tailwise.data.decoders import parquet
+from tailwise.data.decoders.limits import Refused
 from tailwise.data.documents import DECODER
 from tailwise.data.locations import Location
 from tailwise.data.origin import Frame, describe
@@ -92,7 +93,7 @@ def frame_table(data: Frame, roles: Mapping[str, Role]) -> RowTable:
     import narwhals
 
     try:
-        frame: Any = narwhals.from_native(data)  # type: ignore[call-overload]
+        frame: Any = narwhals.from_native(data)
         frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
     except (TypeError, ValueError) as error:
         raise TailwiseError(
@@ -179,7 +180,7 @@ class ParquetTable(RowTable):
         try:
             with parquet.opened(os.fspath(self._path)) as file:
                 yield file
-        except parquet.Refused as error:
+        except Refused as error:
             raise TailwiseError(f"Cannot read {self._path}: {error}") from error
         except (OSError, ValueError, NotImplementedError) as error:
             raise TailwiseError(

@@ -1,6 +1,7 @@
 """DICOM through pydicom, shown as its header says (DICOM PS3.3, section C.11)."""
 
 import warnings
+from importlib import import_module
 from typing import IO, Any
 
 import numpy as np
@@ -17,7 +18,7 @@ warnings.filterwarnings("ignore", module="pydicom")
 def decode(file: IO[bytes]) -> Image.Image:
     """The first frame."""
     header = _header(file)
-    from pydicom import pixels
+    pixels = import_module("pydicom.pixels")
 
     if "Rows" not in header:
         raise Refused("a DICOM file that holds no image")
@@ -61,7 +62,7 @@ def _header(file: IO[bytes], with_pixels: bool = False) -> Any:
 
 
 def _grey(samples: Samples, header: Any, size: tuple[int, int]) -> Image.Image:
-    from pydicom import pixels
+    pixels = import_module("pydicom.pixels")
 
     rescale = _for_first_frame(header, "PixelValueTransformationSequence")
     window = _for_first_frame(header, "FrameVOILUTSequence")

@@ -23,6 +23,11 @@ class Request:
     split: str = ""  # the split that the file's name, or its place in that folder, mentions
 
     @property
+    def names_columns(self) -> bool:
+        options = self.options
+        return bool(options.path_column or options.label_column or options.group_column)
+
+    @property
     def wants_boxes(self) -> bool:
         """Whether a format's own boxes count: --boxes replaces them, or turns them off."""
         return not self.options.boxes

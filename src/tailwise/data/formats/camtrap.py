@@ -55,7 +55,7 @@ class Camtrap(Annotated):
         seen = [o for o in self._shelf.get("image", image["mediaID"]) if self._name(o) or _box(o)]
         if not any(map(self._name, seen)):
             of_event = [o for o in self._events(image) if self._name(o)]
-            boxes = [box for observation in seen if (box := _box(observation))] or [None]
+            boxes = [_box(observation) for observation in seen] or [None]
             names = [self._name(observation) for observation in _by_people(of_event)] or [""]
             return [Mark(name, box) for name in names for box in boxes]
         named = _by_people([observation for observation in seen if self._name(observation)])

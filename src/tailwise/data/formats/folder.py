@@ -35,8 +35,7 @@ def read_folder(root: Path, request: Request) -> Reader:
     walk, options = Walk(root, files.SUFFIXES), request.options
     images = list(walk)
     folders = ClassFolders(walk, images, request)
-    by_column = options.path_column or options.label_column or options.group_column
-    by_column = by_column or (request.wants_splits and options.split_column)
+    by_column = request.names_columns or bool(request.wants_splits and options.split_column)
     tables, failures = ({}, []) if options.class_level else _open_tables(root, walk.others, request)
     if tables and (by_column or _prefers_tables(tables, folders)):
         return TablesInFolder(tables, failures, folders, request)

@@ -15,7 +15,7 @@ from tailwise.data.formats.base import (
     is_class,
 )
 from tailwise.data.formats.marks import BAD_BOX, Mark
-from tailwise.data.locations import parse, stamp, with_box
+from tailwise.data.locations import Box, parse, stamp, with_box
 from tailwise.data.manifest import clean_text
 from tailwise.data.split_names import SplitColumns
 from tailwise.data.tables import LABEL_NAMES, Role, Table, plain
@@ -128,8 +128,8 @@ class Listing(Reader):
     def _answers(self, marks: list[Mark], location: str) -> Iterator[tuple[Mark, str]]:
         """A mark for each box or else one for the image, with the reason if it teaches nothing."""
         marks = [m if is_class(m.label) else m._replace(label="") for m in marks]
-        boxes = list(dict.fromkeys(mark.box for mark in marks if mark.box))
-        if not self.request.wants_boxes or parse(location).box:
+        boxes: list[Box | None] = [*dict.fromkeys(mark.box for mark in marks if mark.box)]
+        if boxes and (not self.request.wants_boxes or parse(location).box):
             boxes = []
         for box in boxes or [None]:
             labels = {m.label for m in marks if m.label and box in (None, m.box)}

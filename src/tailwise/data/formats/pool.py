@@ -88,10 +88,9 @@ def _readers(path: Path, request: Request) -> list[Reader]:
         return [Cifar(path, request)]
     if not path.is_dir():
         return []
-    options, walk = request.options, Walk(path, files.SUFFIXES)
-    by_column = options.path_column or options.label_column or options.group_column
+    walk = Walk(path, files.SUFFIXES)
     packaged = (path / PACKAGE).is_file() and (path / "observations.csv").is_file()
-    if not (by_column or packaged) and any(True for _ in Walk(path)):
+    if not (request.names_columns or packaged) and any(True for _ in Walk(path)):
         return []
     for _ in walk:
         pass
