@@ -30,7 +30,7 @@ def write_survey(folder, random):
             frame = tailwise.load_image(random.choice(scenes)).resize(FRAME)
             small = ImageOps.contain(Image.open(file).convert("RGB"), (OBJECT, OBJECT))
             corner = [int(random.integers(side - OBJECT)) for side in FRAME]
-            frame.paste(small, corner)
+            frame.paste(small, tuple(corner))
             frame.save(folder / (name := f"{len(images)}.jpg"), quality=90)
             split = "test" if number < TEST else "train"
             images.append({"id": name, "file_name": name, "split": split})
