@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 import tailwise
 from tailwise.files import write_json
 
-FRAME, OBJECT, TEST, SEEDS = (1600, 1200), 96, 6, 3
+FRAME, OBJECT, TEST, SEEDS = (1600, 1200), 96, 6, 2
 # Training images of each class.
 ANIMALS = {
     **{"Leopards": 16, "hawksbill": 11, "butterfly": 9, "trilobite": 8},

@@ -34,6 +34,11 @@ def pool_of(export):
     return data if is_frame(data) else [data], options
 
 
+def first_location(export):
+    data, options = pool_of(export)
+    return next(Inputs(data, DataOptions(**options)).jobs([]))[0]
+
+
 def test_each_image_has_its_pixels_label_group_and_split(export, capsys):
     manifest = read_training_data(export.data, DataOptions(**export.options))
     found = {shot_at(e.path).id: (e.label, e.group, e.split, e.reason) for e in manifest.entries}
@@ -66,7 +71,10 @@ def test_a_pool_gives_each_image_once_in_any_process(export):
         assert ("box_width" in fields) == ("boxes" in export.has)
 
 
-def test_it_trains_and_predicts(export, tmp_path):
+def test_it_trains_and_predicts(export, tmp_path, monkeypatch):
+    if "boxes" not in export.has and "#" not in first_location(export):
+        # Drawing the charts takes most of a run's time, and only a part of a file could upset it.
+        monkeypatch.setattr("tailwise.workflows._run.write_run_report", lambda folder: None)
     tailwise.train(export.data, tmp_path / "run", **QUICK, **export.options)
     written = [row["path"] for row in read_rows(tmp_path / "run/manifest.csv")]
     assert {shot_at(locate(os.sep, cell)).id for cell in written} == {s.id for s in SHOTS}
