@@ -6,8 +6,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from exports import SHOTS, WRITERS, of
-from helpers import QUICK, read_rows
+from exports import SHOTS, WRITERS, of, table
+from helpers import QUICK, picture, read_rows
 
 import tailwise
 from tailwise.config import DataOptions
@@ -83,3 +83,20 @@ def test_it_trains_and_predicts(export, tmp_path, monkeypatch):
     answers = [row["predicted"] for row in read_rows(tmp_path / "out.csv")]
     truth = [shot_at(place).label for place, _ in Inputs(data, DataOptions(**options)).jobs([])]
     assert np.mean(np.array(answers) == truth) > 0.9
+
+
+def test_a_small_object_is_learnt_from_its_box_and_lost_in_its_frame(tmp_path, monkeypatch):
+    monkeypatch.setattr("tailwise.workflows._run.write_run_report", lambda folder: None)
+    random, rows = np.random.default_rng(0), []
+    for number in range(60):
+        label, (x, y) = "abc"[number % 3], random.integers(0, 112, 2).tolist()
+        frame = picture(f"scene {number}", random, side=128)
+        frame.paste(picture(label, random), (x, y))
+        frame.save(tmp_path / f"{number}.bmp")
+        rows.append((f"{number}.bmp", label, "test" if number < 30 else "train", x, y, 16, 16))
+    data = table(tmp_path / "t.csv", "path label split x y w h", rows)
+    boxed, whole = (
+        tailwise.train(data, tmp_path / f"run{boxes}", boxes=boxes, **QUICK)["balanced_accuracy"]
+        for boxes in ("", "none")
+    )
+    assert boxed > 0.9 > 0.6 > whole
