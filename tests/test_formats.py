@@ -23,9 +23,12 @@ def expected(request, tmp_path, monkeypatch):
 
 
 def assert_predicts(run, images, records):
-    found = tailwise.load(run, device="cpu").predict(images)
+    coverage = 0.8 if "candidates" in records[0] else None
+    found = tailwise.load(run, device="cpu").predict(images, coverage=coverage)
+    # Another CPU's rounding can move an activation to the next of its 256 levels.
+    tolerance = 0.02 if run.startswith("int8") else 1e-4
     for now, then in zip(found, records, strict=True):
-        assert {key: now[key] for key in then} == pytest.approx(then, abs=1e-4), run
+        assert {key: now[key] for key in then} == pytest.approx(then, abs=tolerance), run
 
 
 def test_models_predict_what_they_did(expected):
