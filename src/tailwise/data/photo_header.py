@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 from PIL import ExifTags, Image
 
 from tailwise.data import locations
-from tailwise.data.images import MAX_PIXELS
+from tailwise.data.decoders.limits import MAX_PIXELS
 
 _START_OF_SCAN, _END_OF_IMAGE = 0xDA, b"\xff\xd9"
 # Comments, and every application segment but Adobe's, which names the colour space.

@@ -1,6 +1,5 @@
 """Labels for unlabelled images, from the labelled ones. Arrays only."""
 
-import torch
 from torch import Tensor
 
 from tailwise.labelling.survey import Survey
