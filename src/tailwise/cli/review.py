@@ -1,0 +1,30 @@
+"""tailwise review"""
+
+from pathlib import Path
+from typing import Annotated
+
+import tailwise
+from tailwise.cli._app import Device, InputFlags, about, app, given
+from tailwise.console import counted
+from tailwise.report.terminal import say
+
+
+@app.command(sort_key=5)
+def review(
+    run: Annotated[Path, about("A run folder.")],
+    pool: Annotated[Path | None, about("Unlabelled images: a folder or a table.")] = None,
+    /,
+    *,
+    labels: Annotated[
+        Path | None, about("The labels file. By default the run's own, or else RUN-labels.csv.")
+    ] = None,
+    port: Annotated[int | None, about("By default 8642, or a free one if that is taken.")] = None,
+    browser: Annotated[bool, about("Open the page in your browser.", negative="--no-browser")] = True,
+    device: Device = "auto",
+    flags: InputFlags = None,
+) -> None:
+    """Label new images and correct old ones in your browser, then retrain."""
+    chosen = given(flags) | {"labels": labels, "port": port, "browser": browser, "device": device}
+    saved = tailwise.review(run, pool, **chosen)
+    if saved["images"]:
+        say(f"{saved['labels']} has labels for {counted(saved['images'], 'image')}.")

@@ -1,0 +1,135 @@
+"""The advisor's picks, arranged as the page shows them: in groups, beside known images."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from starlette.exceptions import HTTPException
+
+from tailwise.labelling.advisor import Pick
+from tailwise.review_page.desk import Desk
+from tailwise.review_page.messages import Json, field, texts
+
+_PICKS = 72  # more than most screens hold, so that the page can fetch the next pictures ahead
+_KNOWN = 12
+_NEW_KINDS = 4
+_MOST_FRAMES = 60
+
+_Reasons = Mapping[int, str]  # why each image is shown, by its number
+
+
+def groups(desk: Desk, asked: Json) -> list[Json]:
+    """The queue that `asked` names, less the images that it lists as `passed`."""
+    passed = {n for id in texts(asked, "passed") if (n := desk.find(id)) is not None}
+    shelf, kind = _Shelf(desk), field(asked, "kind", str)
+    advisor = shelf.advisor
+    if kind in ("class", "members") and not advisor.counts.get(field(asked, "name", str)):
+        return []  # its last label was taken back
+    match kind:
+        case "suggested":
+            picks = advisor.suggest(_PICKS, passed)
+            return shelf.by_class(_why(picks), {pick.number: pick.suggested for pick in picks}.get)
+        case "doubtful":
+            return shelf.by_class(_why(advisor.doubtful(_PICKS, passed)), advisor.label_of)
+        case "new":
+            kinds = advisor.new_kinds(_NEW_KINDS, passed)
+            return [shelf.unnamed(picks, place) for place, picks in enumerate(kinds, 1)]
+        case "class":
+            picks = advisor.find([asked["name"]], _PICKS, passed)
+            return shelf.by_class(_why(picks), lambda _: asked["name"])
+        case "members":
+            members = advisor.examples(asked["name"], advisor.counts[asked["name"]])[::-1]
+            unchecked_first = sorted(members, key=shelf.standing.__contains__)
+            shown = [number for number in unchecked_first if number not in passed][:_PICKS]
+            return shelf.by_class(dict.fromkeys(shown, "Checking its class."), advisor.label_of)
+        case "like":
+            examples = [desk.number_of(id) for id in texts(asked, "like")[:_PICKS]]
+            picks = advisor.like(examples, _PICKS, passed | set(examples)) if examples else []
+            label, beside = field(asked, "label", str | None), "your example"
+            group = shelf.group(label, _why(picks), examples, beside)
+            return [group | {"title": "Like your example"}] if picks else []
+        case "mine":
+            shown = [number for number in reversed(shelf.standing) if number not in passed]
+            reasons = {number: shelf.standing[number].why for number in shown[:_PICKS]}
+            return shelf.by_class(reasons, lambda number: shelf.standing[number].label)
+    raise HTTPException(400, "There is no such queue.")
+
+
+def known(desk: Desk, name: str) -> list[str]:
+    """Typical images of a class."""
+    advisor = desk.advisor(fresh=False)
+    if name not in advisor.counts:
+        advisor = desk.advisor()
+    numbers = advisor.examples(name, _KNOWN) if advisor.counts.get(name) else []
+    return [desk.id_of(number) for number in numbers]
+
+
+def about(desk: Desk, id: str, classes: Sequence[str]) -> Json:
+    """For the full-size view: an image's whole burst, and what some classes look like."""
+    number, shelf = desk.number_of(id), _Shelf(desk)
+    nearest = sorted(shelf.advisor.burst(number), key=lambda mate: abs(mate - number))
+    frames = sorted([number, *nearest[: _MOST_FRAMES - 1]])
+    return {
+        "burst": shelf.items(dict.fromkeys(frames, "Another frame of its burst.")),
+        "known": [[other for other in known(desk, name) if other != id] for name in classes],
+    }
+
+
+def _why(picks: Iterable[Pick]) -> _Reasons:
+    return {pick.number: pick.why for pick in picks}
+
+
+class _Shelf:
+    """The labels and the advice of one moment."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self.advisor, self.standing = desk, desk.advisor(), desk.standing()
+
+    def by_class(self, reasons: _Reasons, class_of: Callable[[int], str | None]) -> list[Json]:
+        """The class of the best pick comes first."""
+        sorted_out: dict[str, dict[int, str]] = defaultdict(dict)
+        for number, why in reasons.items():
+            sorted_out[class_of(number) or ""][number] = why
+        return [
+            self.group(name, some, self._examples(name, some), "known images")
+            if name
+            else self.group(None, some, [], "") | {"title": "Left out"}
+            for name, some in sorted_out.items()
+        ]
+
+    def unnamed(self, picks: Sequence[Pick], place: int) -> Json:
+        ((nearest, _),) = Counter(pick.suggested for pick in picks).most_common(1)
+        group = self.group(None, _why(picks), self._examples(nearest, {}), f"nearest: {nearest}")
+        return group | {"title": f"Possible new class {place}"}
+
+    def group(self, label: str | None, reasons: _Reasons, known: list[int], beside: str) -> Json:
+        return {
+            "label": label,
+            "count": self.advisor.counts.get(label or ""),
+            "known": [self._desk.id_of(number) for number in known],
+            "beside": beside,
+            "items": self.items(reasons),
+        }
+
+    def items(self, reasons: _Reasons) -> list[Json]:
+        items = []
+        for number, guesses in zip(reasons, self.advisor.guesses(list(reasons)), strict=True):
+            picture, decision = self._desk.gallery.picture(number), self.standing.get(number)
+            item = {
+                "id": self._desk.id_of(number),
+                "path": picture.path,
+                "name": os.path.basename(picture.path),
+                "why": reasons[number],
+                "saved": decision.label if decision else None,
+                "guesses": [{"name": name, "confidence": sure} for name, sure in guesses],
+                "burst": 1 + len(self.advisor.burst(number)),
+            }
+            items.append(item)
+        return items
+
+    def _examples(self, name: str, shown: _Reasons) -> list[int]:
+        """An image in question is no example of its class, unless there is no other."""
+        if not self.advisor.counts.get(name):
+            return []
+        typical = self.advisor.examples(name, _KNOWN + len(shown))
+        return ([number for number in typical if number not in shown] or typical)[:_KNOWN]

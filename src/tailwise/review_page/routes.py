@@ -1,0 +1,133 @@
+"""The page's addresses. Every call to the JSON interface is a POST with an object in its body."""
+
+import io
+import json
+import mimetypes
+from collections.abc import Callable
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from tailwise.data.images import UnreadableImage, load_image
+from tailwise.errors import TailwiseError, first_line
+from tailwise.review_page import queues
+from tailwise.review_page.desk import Desk
+from tailwise.review_page.guards import Guard
+from tailwise.review_page.messages import Json, changes_in, field, texts
+from tailwise.review_page.retraining import Trainer
+
+_STATIC = Path(__file__).with_name("static")
+_MOST_REQUEST_BYTES = 2**23
+_SIDES = {"320": 320, "4096": 4096}
+_MOST_LOSSLESS_PIXELS = 160 * 160
+
+
+def application(desk: Desk, trainer: Trainer, about: Json, token: str) -> ASGIApp:
+    """`about` has the parts of the state that never change."""
+    # Windows takes types from its registry, and a browser will not run a module sent as plain text.
+    mimetypes.add_type("text/javascript", ".js")
+    file = str(desk.file.path)
+
+    def state(asked: Json) -> Json:
+        training = trainer.state()
+        labels = desk.state(trainer.run, asked.get("revision"))
+        return about | labels | {"file": file, "training": training}
+
+    def save(asked: Json) -> Json:
+        return desk.save(changes_in(asked)) | {"state": state({})}
+
+    def retrain(asked: Json) -> Json:
+        trainer.start()
+        return state(asked)
+
+    def stop(asked: Json) -> Json:
+        trainer.stop()
+        return state(asked)
+
+    calls: dict[str, Callable[[Json], Json]] = {
+        "state": state,
+        "labels": save,
+        "retrain": retrain,
+        "stop": stop,
+        "queue": lambda asked: {"groups": queues.groups(desk, asked)},
+        "known": lambda asked: {"known": queues.known(desk, field(asked, "name", str))},
+        "about": lambda asked: queues.about(desk, field(asked, "id", str), texts(asked, "classes")),
+    }
+
+    async def call(request: Request) -> Response:
+        if not (answer := calls.get(request.path_params["name"])):
+            raise HTTPException(404)
+        asked = await _body(request)
+        if asked.get("file", file) != file:
+            raise HTTPException(409, f"This tab is for other labels. The server now has {file}.")
+        # In ASCII, since a file's name need not be valid Unicode.
+        text = json.dumps(await run_in_threadpool(answer, asked))
+        return Response(text, media_type="application/json")
+
+    def image(request: Request) -> Response:
+        if not (side := _SIDES.get(request.query_params.get("side", "320"))):
+            raise HTTPException(400, f"The side must be {' or '.join(_SIDES)}.")
+        return _picture(desk.gallery.picture(desk.number_of(request.path_params["id"])).path, side)
+
+    def page(_: Request) -> Response:
+        text = (_STATIC / "index.html").read_text(encoding="utf-8")
+        return HTMLResponse(Template(text).substitute(token=token))
+
+    guarded = [
+        Route("/api/{name}", call, methods=["POST"]),
+        Route("/image/{id}", image),
+        Mount("/static", StaticFiles(directory=_STATIC)),
+    ]
+    app = Starlette(
+        routes=[Route("/", page), Mount(f"/{token}", routes=guarded)],
+        exception_handlers={TailwiseError: _unavailable, OSError: _unavailable},
+    )
+    return Guard(app, token)
+
+
+async def _body(request: Request) -> Json:
+    body = bytearray()
+    async for part in request.stream():
+        if len(body := body + part) > _MOST_REQUEST_BYTES:
+            raise HTTPException(413, "The request is too large.")
+    try:
+        asked: Any = json.loads(body)
+    except (ValueError, RecursionError):
+        asked = None
+    if not isinstance(asked, dict):
+        raise HTTPException(400, "The request must be a JSON object.")
+    return asked
+
+
+def _picture(location: str, side: int) -> Response:
+    """Decoded as for the model, so the page shows any format, and never sends a file as it is."""
+    try:
+        picture = load_image(location, side)
+    except UnreadableImage as error:
+        raise HTTPException(404, error.reason) from error
+    picture.thumbnail((side, side))
+    kind = "png" if picture.width * picture.height <= _MOST_LOSSLESS_PIXELS else "jpeg"
+    picture.save(encoded := io.BytesIO(), kind, quality=90, comment=b"")
+    # An id includes the image's digest, so what it shows never changes.
+    headers = {"Cache-Control": "private, max-age=86400, immutable"}
+    return Response(encoded.getvalue(), headers=headers, media_type=f"image/{kind}")
+
+
+def _unavailable(_: Request, error: Exception) -> Response:
+    """The page shows the message, and tries again until the user has put it right."""
+    message = str(error)
+    if isinstance(error, OSError):
+        message = (
+            f"{error.strerror or first_line(error)}. Check the free space and the permissions of "
+            "the labels file's folder, and close any program that has the file open."
+        )
+    return PlainTextResponse(message.encode(errors="backslashreplace"), 503)

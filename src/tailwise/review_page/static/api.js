@@ -1,0 +1,56 @@
+// The server's JSON interface.
+
+import { make } from "./dom.js";
+import { store } from "./store.js";
+
+const THUMBNAIL = 320;
+const FULL_SIZE = 4096;
+const NO_SERVER =
+  "tailwise review is not running. Start it again and open the link that it prints. Keep this tab open.";
+
+let token = new URLSearchParams(location.search).get("token");
+
+// After a restart, opening the new link gives this tab the new token, so that it can save again.
+const tabs = new BroadcastChannel("tailwise review");
+tabs.onmessage = (event) => (token = event.data);
+tabs.postMessage(token);
+
+class Failure extends Error {
+  constructor(message, lasting) {
+    super(message);
+    this.lasting = lasting; // the same request would fail again
+  }
+}
+
+export async function ask(route, body = {}) {
+  let response, answer;
+  try {
+    response = await fetch(`/${token}/api/${route}`, {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify({ file: store.file, ...body }),
+    });
+    answer = await response.text();
+  } catch {
+    throw new Failure(NO_SERVER, false);
+  }
+  if (!response.ok) throw new Failure(answer, [400, 404, 413].includes(response.status));
+  return JSON.parse(answer);
+}
+
+export function picture(id, full = false) {
+  const image = make("img", { alt: "", draggable: "false" });
+  image.src = `/${token}/image/${id}?side=${full ? FULL_SIZE : THUMBNAIL}`;
+  return image;
+}
+
+let preloading = [];
+
+// One at a time, so that a save never waits for a connection.
+export async function preload(ids) {
+  preloading = ids;
+  for (const id of ids) {
+    if (preloading !== ids) return;
+    await picture(id).decode().catch(() => {});
+  }
+}

@@ -1,0 +1,154 @@
+// The grid: images under their proposed class, a cursor and a selection.
+
+import { picture, preload } from "./api.js";
+import { $, counted, fill, make, percent } from "./dom.js";
+import { measure, pack } from "./layout.js";
+import { emit, isOpen, labelOf, on, skippedHere, store } from "./store.js";
+
+// What board.css puts beside a picture, and above and below it.
+const GAP = 10;
+const TRIM = 68;
+const KNOWN = 4;
+const SIZES = [84, 104, 128, 160, 210, 300];
+
+const board = $("#board");
+const selected = new Set();
+let size = Number(localStorage.getItem("size") ?? (innerWidth < 700 ? 1 : 2));
+let cards = []; // {item, group, node, image, row, column}, in reading order
+let cursor = 0;
+
+export const shown = () => cards.map((card) => card.item);
+export const current = () => cards[cursor]?.item;
+export const selection = () => shown().filter((item) => selected.has(item.id));
+export const groupOf = (item) => cards.filter((card) => card.group.items.includes(item)).map((card) => card.item);
+export const isLoading = () => cards.some((card) => !card.image.complete);
+export const isVisible = (item) => cards.find((card) => card.item === item)?.image.naturalWidth > 0;
+
+export function draw(keepPlace = false) {
+  const here = keepPlace && current();
+  const { columns, rows, side } = measure(board.clientWidth, board.clientHeight, SIZES[size], GAP, TRIM);
+  board.style.setProperty("--columns", columns);
+  board.style.setProperty("--side", `${side}px`);
+  cards = [];
+  fill(board, pack(store.groups, columns, rows).map((strips, row) => make("div.row", strips.map((one) => strip(one, row)))));
+  cursor = Math.max(0, shown().indexOf(here));
+  if (!keepPlace) selected.clear();
+  emit("marks");
+  const upcoming = store.groups.flatMap((group) => group.items).filter((item) => !shown().includes(item));
+  Promise.allSettled(cards.map((card) => card.image.decode())).then(() => preload(upcoming.map((item) => item.id)));
+}
+
+function strip({ group, part, column, items }, row) {
+  const title = group.label ?? group.title;
+  const first = (part * KNOWN) % (group.known.length || 1);
+  const known = [...group.known.slice(first), ...group.known.slice(0, first)].slice(0, KNOWN);
+  const node = make(
+    "section.strip",
+    { role: "group", "aria-label": title, "data-unnamed": !group.label },
+    make(
+      "h3",
+      { title: `${title}. Click to select these images.`, onclick: () => toggle(groupOf(items[0])) },
+      make("b", title),
+      group.count != null && make("small", `has ${counted(group.count, "image")}`),
+    ),
+    make(
+      "figure.known",
+      make("div", { "data-count": known.length }, known.map((id) => picture(id))),
+      make("figcaption", { title: group.beside }, group.beside),
+    ),
+    items.map((item, index) => card(item, group, row, column + 1 + index)),
+  );
+  node.style.setProperty("--cells", 1 + items.length);
+  return node;
+}
+
+function card(item, group, row, column) {
+  const image = picture(item.id);
+  const index = cards.length;
+  const node = make(
+    "figure.card",
+    { id: `card-${index}`, role: "option", "data-name": item.name, title: `${item.name}\n${item.why}` },
+    make("div", image, item.burst > 1 && make("span.burst", `×${item.burst}`)),
+    make("figcaption"),
+  );
+  // The model itself prefers another class to the one that the image is under.
+  node.classList.toggle("contested", Boolean(group.label) && item.other === item.guesses[0]);
+  node.onclick = (event) => click(index, event);
+  node.ondblclick = () => emit("enlarge");
+  image.onerror = () => node.classList.add("unreadable");
+  cards.push({ item, group, node, image, row, column });
+  return node;
+}
+
+// How an image stands, as a word for the style sheet and a few for the reader.
+export function standing(item) {
+  const label = labelOf(item);
+  const status = store.marks.get(item.id)?.status ?? "saved";
+  if (status === "failed") return ["failed", "Not saved"];
+  if (status === "saving") return ["saving", "Saving…"];
+  if (label === "") return ["out", "Left out"];
+  if (label !== null) return [label === item.proposed ? "accepted" : "relabelled", `✓ ${label}`];
+  if (skippedHere().has(item.id)) return ["skipped", "Skipped"];
+  return ["open", item.other ? `or ${item.other.name} ${percent(item.other.confidence)}` : ""];
+}
+
+function paint() {
+  cards.forEach(({ item, node }, index) => {
+    [node.dataset.standing, node.lastChild.textContent] = standing(item);
+    node.classList.toggle("cursor", index === cursor);
+    node.ariaSelected = selected.has(item.id);
+    node.ariaLabel = `${item.name} ${node.lastChild.textContent}`;
+  });
+  board.setAttribute("aria-activedescendant", cards[cursor]?.node.id ?? "");
+}
+
+function click(index, event) {
+  if (event.shiftKey) selectTo(index);
+  else toggle([cards[index].item]);
+  pointAt(cards[index].item);
+}
+
+function selectTo(index) {
+  for (const { item } of cards.slice(Math.min(cursor, index), Math.max(cursor, index) + 1)) selected.add(item.id);
+}
+
+export function toggle(items) {
+  const all = items.every((item) => selected.has(item.id));
+  for (const item of items) selected[all ? "delete" : "add"](item.id);
+  emit("marks");
+}
+
+export function deselect() {
+  selected.clear();
+  emit("marks");
+}
+
+export function pointAt(item) {
+  if (shown().includes(item)) cursor = shown().indexOf(item);
+  emit("marks");
+}
+
+export function move(across, down, extending = false) {
+  const from = cards[cursor];
+  if (!from) return;
+  const distance = (card) => Math.abs(card.column - from.column);
+  const inRow = cards.filter((card) => card.row === from.row + down).sort((a, b) => distance(a) - distance(b));
+  const to = (down ? inRow[0] : cards[cursor + across]) ?? from;
+  if (extending) selectTo(cards.indexOf(to));
+  pointAt(to.item);
+}
+
+// After a decision, the cursor goes on to the next image that still needs one.
+export function moveOn() {
+  selected.clear();
+  pointAt(shown().slice(cursor).find(isOpen));
+}
+
+export function zoom(step) {
+  size = Math.min(SIZES.length - 1, Math.max(0, size + step));
+  localStorage.setItem("size", size);
+  draw(true);
+}
+
+on("marks", paint);
+new ResizeObserver(() => draw(true)).observe(board);

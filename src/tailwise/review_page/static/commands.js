@@ -1,0 +1,127 @@
+// Every command once: its keys, its words and what it does. The buttons and the help come from here.
+
+import * as board from "./board.js";
+import * as deciding from "./deciding.js";
+import { $, fill, keyed, make } from "./dom.js";
+import { pick } from "./picker.js";
+import * as queues from "./queues.js";
+import { skippedHere, store } from "./store.js";
+import * as training from "./training.js";
+import * as viewer from "./viewer.js";
+
+const queue = (kind) => () => queues.open({ kind });
+
+function turn() {
+  const { kind, name } = store.view;
+  if (name && store.server.pool) queues.open({ kind: kind === "class" ? "members" : "class", name });
+}
+
+function unskip() {
+  skippedHere().clear();
+  queues.open();
+}
+
+// name: [keys, a button's words, the help's words, what it does]
+const ON_IMAGES = {
+  accept: ["A", "Accept", "Accept the name that it is under", deciding.accept],
+  other: ["O", "Other guess", "Give it the model’s other guess, which is written below it", deciding.otherGuess],
+  relabel: ["L", "Relabel", "Type its class", () => deciding.relabel()],
+  make: ["N", "New class", "Make a new class for it", () => deciding.relabel(undefined, true)],
+  repeat: [".", "Same again", "Give it the class that you last typed", deciding.repeat],
+  out: ["X", "Leave out", "Leave it out: never train on it or offer it again", () => deciding.give("")],
+  skip: ["S", "Skip", "Skip it for now", deciding.skip],
+  clear: ["Backspace Delete", "", "Take back its label", deciding.takeBack],
+  like: ["M 5", "More like this", "Find more images like it", deciding.moreLikeThis],
+  view: ["F", "Full size", "Show it at full size, with its path and its burst", viewer.toggle],
+};
+const ON_SCREEN = {
+  screen: ["Enter", "", "Accept the rest of the screen, or the selection", deciding.acceptScreen],
+  pass: ["Shift+Enter", "Skip the rest", "Skip the rest of the screen", () => deciding.leaveScreen()],
+  select: ["Space", "Select", "Select it. A click does too, and Shift with an arrow selects a run", () => board.toggle([board.current()].filter(Boolean))],
+  group: ["G", "", "Select its whole group", () => board.toggle(board.groupOf(board.current()))],
+  all: ["Ctrl+A", "", "Select the whole screen", () => board.toggle(board.shown())],
+  none: ["Escape", "", "Select nothing", board.deselect],
+};
+const IN_VIEWER = {
+  burst: ["B", "Label the whole burst", "At full size, give the whole burst this frame’s class", deciding.labelBurst],
+  close: ["Escape", "Close", "", viewer.close],
+};
+const UNDO = { undo: ["Z Ctrl+Z", "Undo", "Undo", deciding.undo] };
+const ANYWHERE = {
+  suggested: ["1", "Suggested", "", queue("suggested")],
+  doubtful: ["2", "Doubtful labels", "", queue("doubtful")],
+  new: ["3", "Possible new classes", "", queue("new")],
+  class: ["4", "One class", "", () => pick({ question: "Which class?" }, queues.openClass)],
+  mine: ["6", "Your labels", "", queue("mine")],
+  turn: ["T", "", "In one class, turn between the pool and its labelled images", turn],
+  larger: ["+ =", "", "Larger pictures", () => board.zoom(1)],
+  smaller: ["-", "", "Smaller pictures, and more of them", () => board.zoom(-1)],
+  retrain: ["R", "", "Retrain, or see what the last training changed", training.show],
+  help: ["?", "", "Show these keys", () => $("#help").showModal()],
+  unskip: ["", "", "", unskip],
+};
+const ALL = { ...ON_IMAGES, ...ON_SCREEN, ...IN_VIEWER, ...UNDO, ...ANYWHERE };
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+function run(name) {
+  // While the next screen is on its way, a key would act on images that are about to go.
+  const stale = store.waiting && (name in ON_IMAGES || name in ON_SCREEN);
+  if (store.server && !stale) ALL[name][3]();
+}
+
+function keyName(event) {
+  // On a keyboard with another alphabet, the letter keys keep their places.
+  const foreign = event.key.length === 1 && event.key > "~" && event.code.startsWith("Key");
+  const key = foreign ? event.code.slice(3) : event.key === " " ? "Space" : event.key;
+  const held = event.ctrlKey || event.metaKey ? "Ctrl+" : event.shiftKey && key === "Enter" ? "Shift+" : "";
+  return held + (key.length === 1 ? key.toUpperCase() : key);
+}
+
+function pressed(event) {
+  const key = keyName(event);
+  if (event.altKey || $("dialog[open]:not(#viewer)")) return;
+  if (event.target.closest("button") && (key === "Enter" || key === "Space")) return;
+  const enlarged = viewer.frame();
+  if (key in ARROWS) {
+    event.preventDefault();
+    const [across, down] = ARROWS[key];
+    return enlarged && down ? viewer.step(down) : board.move(across, down, event.shiftKey && !enlarged);
+  }
+  const offered = enlarged ? { ...ON_IMAGES, ...IN_VIEWER, ...UNDO } : { ...ON_IMAGES, ...ON_SCREEN, ...UNDO, ...ANYWHERE };
+  const name = enlarged && key === "Enter" ? "accept" : Object.keys(offered).find((one) => offered[one][0].split(" ").includes(key));
+  if (!name) return;
+  event.preventDefault();
+  // A key that is held down would label images that nobody has looked at.
+  if (!event.repeat) run(name);
+}
+
+function clicked(event) {
+  const name = event.target.closest("[data-command]")?.dataset.command;
+  // A button that kept the focus would take the next Enter for itself.
+  if (event.target.closest("button") && !$("dialog[open]:not(#viewer)")) (viewer.frame() ? $("#viewer") : $("#board")).focus();
+  if (name) run(name);
+}
+
+const firstKey = (keys) => keys.split(" ")[0].replace("Escape", "Esc");
+
+const button = (name, key = firstKey(ALL[name][0])) => keyed(key, ALL[name][1], { "data-command": name, title: ALL[name][2] });
+
+export function install() {
+  const buttons = (names) => names.split(" ").map((name) => button(name));
+  fill($("#queues"), buttons("suggested doubtful new class"), button("like", "5"), button("mine"));
+  fill(
+    $("footer"),
+    make("div.keys", buttons("accept other relabel make repeat out skip select view like undo")),
+    make("div.onward", button("pass", "⇧ Enter"), keyed("Enter", "", { class: "primary", "data-command": "screen" })),
+  );
+  fill(
+    $("#viewer .keys"),
+    make("span.arrows", make("kbd", "←"), make("kbd", "→"), " Images"),
+    make("span.arrows.frames", make("kbd", "↑"), make("kbd", "↓"), " Frames"),
+    buttons("accept other relabel make out skip burst like undo close"),
+  );
+  const rows = [["←↑↓→", "", "Move"], ...Object.values(ALL), ["1–6", "", "Open a queue"]].filter(([, , words]) => words);
+  fill($("#help dl"), rows.map(([keys, , words]) => make("div", make("dt", make("kbd", firstKey(keys))), make("dd", words))));
+  addEventListener("keydown", pressed);
+  addEventListener("click", clicked);
+}

@@ -1,0 +1,126 @@
+// What the user can do to images, and taking it back.
+
+import * as board from "./board.js";
+import { counted, tell } from "./dom.js";
+import { pick } from "./picker.js";
+import * as queues from "./queues.js";
+import { save } from "./saving.js";
+import { emit, isListing, isOpen, labelOf, skippedHere, store } from "./store.js";
+import * as viewer from "./viewer.js";
+
+const history = [];
+
+export const canUndo = () => history.length > 0;
+
+export function targets() {
+  if (viewer.frame()) return [viewer.frame()];
+  return board.selection().length ? board.selection() : [board.current()].filter(Boolean);
+}
+
+// One step of undo: new labels for some images, and others skipped.
+function decide(labels, skips = []) {
+  const changes = labels
+    .map(([item, label]) => ({ item, label, was: labelOf(item) }))
+    .filter((change) => change.label !== change.was);
+  const skipped = skips.filter((item) => !skippedHere().has(item.id));
+  if (changes.length || skipped.length) history.push({ view: store.view, groups: store.groups, changes, skipped });
+  for (const item of skipped) skippedHere().add(item.id);
+  save(changes);
+  emit("marks");
+}
+
+function decideAndMoveOn(labels, skips) {
+  decide(labels, skips);
+  if (!viewer.frame() || viewer.frame() === board.current()) board.moveOn();
+}
+
+export function give(label, items = targets()) {
+  if (label) store.lastLabel = label;
+  decideAndMoveOn(items.map((item) => [item, label]));
+}
+
+export function accept() {
+  const items = targets();
+  if (items.some((item) => !item.proposed)) return relabel(items);
+  decideAndMoveOn(items.map((item) => [item, item.proposed]));
+}
+
+export function otherGuess() {
+  decideAndMoveOn(targets().filter((item) => item.other).map((item) => [item, item.other.name]));
+}
+
+export function repeat() {
+  if (store.lastLabel) give(store.lastLabel);
+  else tell("Give an image a class with L first. This key then gives the same class to others.");
+}
+
+export function relabel(items = targets(), making = false) {
+  if (!items.length) return;
+  const these = items.length === 1 ? "this image" : `these ${items.length} images`;
+  const question = making ? `Name a new class for ${these}` : `Which class for ${these}?`;
+  pick({ question, items, making }, (name) => give(name, items));
+}
+
+export function labelBurst() {
+  const label = labelOf(viewer.frame()) || viewer.frame().proposed;
+  if (label) decide(viewer.frames().map((item) => [item, label]));
+  else relabel(viewer.frames());
+}
+
+export function skip() {
+  const items = targets();
+  decideAndMoveOn(items.map((item) => [item, null]), items);
+}
+
+export function takeBack() {
+  const items = targets();
+  for (const item of items) skippedHere().delete(item.id);
+  decide(items.map((item) => [item, null]));
+  board.deselect();
+}
+
+export const acceptable = () => board.shown().filter((item) => isOpen(item) && item.proposed);
+
+export const unnamed = () => board.shown().filter((item) => isOpen(item) && !item.proposed);
+
+export function acceptScreen() {
+  if (board.selection().length) return accept();
+  if (board.isLoading()) return tell("Some pictures are still loading.");
+  const seen = acceptable().filter(board.isVisible);
+  const labels = seen.map((item) => [item, item.proposed]);
+  if (!unnamed().length) {
+    if (seen.length) tell(`Accepted ${counted(seen.length, "image")}. Z takes them back.`);
+    return leaveScreen(labels);
+  }
+  if (seen.length) {
+    decide(labels);
+    return board.pointAt(unnamed()[0]);
+  }
+  const first = unnamed().includes(board.current()) ? board.current() : unnamed()[0];
+  relabel(board.groupOf(first).filter(isOpen), true);
+}
+
+export function leaveScreen(labels = []) {
+  const labelled = labels.map(([item]) => item);
+  const passed = (item) => isListing() || (isOpen(item) && !labelled.includes(item));
+  decide(labels, board.shown().filter(passed));
+  queues.open();
+}
+
+export function undo() {
+  const step = history.pop();
+  if (!step) return tell("There is nothing to undo. Earlier labels are under Your labels.");
+  if (step.groups !== store.groups || store.waiting) queues.show(step.view, step.groups);
+  for (const item of step.skipped) skippedHere().delete(item.id);
+  save(step.changes.map(({ item, label, was }) => ({ item, label: was, was: label })));
+  board.pointAt(step.changes[0]?.item ?? step.skipped[0]);
+  tell(`Undid ${step.changes.length ? counted(step.changes.length, "label") : "the skip"}.`);
+}
+
+export function moreLikeThis() {
+  const items = targets();
+  if (!items.length) return tell("Choose an image in another queue first, then press M.");
+  const label = labelOf(items[0]) || items[0].proposed;
+  viewer.close();
+  queues.open({ kind: "like", like: items.map((item) => item.id), label });
+}

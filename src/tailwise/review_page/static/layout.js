@@ -1,0 +1,27 @@
+// A screenful is exactly what fits, so that accepting it never labels an image that was out of sight.
+
+// Returns rows of strips. A strip is one cell of known images, then some of a group's items.
+export function pack(groups, columns, height) {
+  const rows = Array.from({ length: height }, () => []);
+  const used = (row) => row.reduce((cells, strip) => cells + 1 + strip.items.length, 0);
+  const room = (row) => columns - 1 - used(row);
+  for (const group of groups) {
+    const left = [...group.items];
+    for (let part = 0; left.length; part++) {
+      const empty = rows.find((row) => !row.length);
+      const fitting = rows.find((row) => room(row) >= left.length);
+      const row = part ? empty : (fitting ?? empty ?? rows.find((row) => room(row) > 0));
+      if (!row) break;
+      row.push({ group, part, column: used(row), items: left.splice(0, room(row)) });
+    }
+  }
+  return rows.filter((row) => row.length);
+}
+
+// The columns and rows that fill a box with pictures of about `wanted` pixels, and their side.
+export function measure(width, height, wanted, gap, trim) {
+  const columns = Math.max(2, Math.round(width / (wanted + gap)));
+  const widest = Math.floor(width / columns) - gap;
+  const rows = Math.max(1, Math.round(height / (widest + trim)));
+  return { columns, rows, side: Math.max(24, Math.min(widest, Math.floor(height / rows) - trim)) };
+}

@@ -1,0 +1,67 @@
+// Starts the page, and keeps its header and footer true.
+
+import { ask } from "./api.js";
+import * as board from "./board.js";
+import { install } from "./commands.js";
+import { acceptable, canUndo, unnamed } from "./deciding.js";
+import { $, counted } from "./dom.js";
+import * as queues from "./queues.js";
+import { unsaved } from "./saving.js";
+import { heard, on, store } from "./store.js";
+
+const POLL_MILLISECONDS = 1000;
+
+function enterWould() {
+  if (board.selection().length) return `Accept ${board.selection().length} selected`;
+  const open = acceptable().length;
+  if (open) return `Accept ${open === board.shown().length ? "all" : "the other"} ${open}`;
+  return unnamed().length ? "Name this group" : "Next screen";
+}
+
+function showStatus() {
+  const fault = store.faults.saving || store.faults.server || "";
+  if ($("#fault").textContent !== fault) $("#fault").textContent = fault;
+  $("#fault").togglePopover(Boolean(fault));
+  if (!store.server) return;
+  const pending = counted(unsaved(), "label");
+  const [status, words] = !unsaved()
+    ? ["saved", store.server.labelled ? `✓ ${counted(store.server.labelled, "label")} saved` : "Labels are saved as you go"]
+    : store.faults.saving ? ["failed", `${pending} not saved`] : ["saving", `Saving ${pending}…`];
+  $("#saving").dataset.status = status;
+  if ($("#saving").textContent !== words) $("#saving").textContent = words;
+  $("#board").ariaBusy = store.waiting;
+  $("footer .primary span").textContent = enterWould();
+  for (const button of document.querySelectorAll("footer button")) {
+    button.disabled = button.dataset.command === "undo" ? !canUndo() : !board.shown().length;
+  }
+}
+
+function introduce(state) {
+  store.file = state.file;
+  document.title = `${state.run} · tailwise review`;
+  $("#run").textContent = state.run;
+  $("#file").textContent = $("#saving").title = state.file;
+  queues.openFirst();
+}
+
+async function poll() {
+  try {
+    const before = store.server;
+    const state = await ask("state", { revision: before?.revision });
+    const wasAway = store.faults.server;
+    store.faults.server = "";
+    heard(state);
+    if (!before) introduce(state);
+    else if (wasAway || state.revision !== before.revision || state.pool?.done !== before.pool?.done) queues.refillIfEmpty();
+  } catch (failure) {
+    store.faults.server = failure.message;
+  }
+  showStatus();
+  setTimeout(poll, POLL_MILLISECONDS);
+}
+
+install();
+on("marks", showStatus);
+on("state", showStatus);
+$("#board").focus();
+poll();

@@ -1,0 +1,101 @@
+// Choosing a class by typing part of its name, with its known images in sight.
+
+import { ask, picture } from "./api.js";
+import { $, counted, fill, make, percent } from "./dom.js";
+import { store } from "./store.js";
+
+const LISTED = 8;
+const SHOWN = 8;
+const LEAST_LIKENESS = 0.5;
+
+const dialog = $("#picker");
+const input = $("#picker input");
+const recent = [];
+let asked, answer, options, active;
+
+const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_-]+/g, " ").trim();
+
+const pairs = (text) => new Set([...` ${text}`].map((letter, index) => letter + (text[index] ?? " ")));
+
+// Above 1 if the name holds every typed word, and otherwise its share of letter pairs, for typos.
+function likeness(typed, name) {
+  const words = typed.split(" ");
+  if (name === typed) return 5;
+  if (name.startsWith(typed)) return 4;
+  if (words.every((word) => ` ${name}`.includes(` ${word}`))) return 3;
+  if (words.every((word) => name.includes(word))) return 2;
+  const [ours, theirs] = [pairs(typed), pairs(name)];
+  return (2 * [...ours].filter((pair) => theirs.has(pair)).length) / (ours.size + theirs.size);
+}
+
+// The model's other guesses, then the classes last chosen, then the rest.
+function likeliestFirst() {
+  const guesses = (asked.items[0]?.guesses ?? []).filter(({ name }) => name !== asked.items[0].proposed);
+  const all = new Map([...guesses.map(({ name }) => name), ...recent].map((name) => [name, {}]));
+  for (const { name, count } of store.classes) all.set(name, { note: counted(count, "image") });
+  for (const { name, confidence } of guesses) all.set(name, { note: `model: ${percent(confidence)}` });
+  return [...all].map(([name, { note }]) => ({ name, note }));
+}
+
+function list() {
+  const typed = folded(input.value);
+  options = asked.making && !typed ? [] : likeliestFirst();
+  if (typed) {
+    for (const option of options) option.likeness = likeness(typed, folded(option.name));
+    options = options.filter((option) => option.likeness >= LEAST_LIKENESS).sort((a, b) => b.likeness - a.likeness);
+  }
+  options = options.slice(0, LISTED);
+  if (typed && asked.items.length && !options.some((option) => folded(option.name) === typed)) {
+    options[asked.making ? "unshift" : "push"]({ name: input.value.trim(), note: "Make a new class", isNew: true });
+  }
+  const rows = options.map(({ name, note, isNew }, index) =>
+    make(
+      isNew ? "div.new" : "div",
+      { id: `option-${index}`, role: "option", onclick: () => choose(index), onmousemove: () => index !== active && highlight(index) },
+      make("span", name),
+      make("small", note),
+    ),
+  );
+  fill($("#options"), rows);
+  highlight(0);
+}
+
+async function highlight(index) {
+  active = index;
+  [...$("#options").children].forEach((row, at) => (row.ariaSelected = at === index));
+  input.setAttribute("aria-activedescendant", `option-${index}`);
+  const option = options[index];
+  fill($("#picker .examples"));
+  if (!option || option.isNew) return;
+  const { known } = await ask("known", { name: option.name }).catch(() => ({ known: [] }));
+  if (option === options[active]) fill($("#picker .examples"), known.slice(0, 6).map((id) => picture(id)));
+}
+
+function choose(index) {
+  if (!options[index]) return;
+  dialog.close();
+  recent.unshift(options[index].name);
+  answer(options[index].name);
+}
+
+// With no `items`, only an existing class can be chosen. `making` puts a new class first.
+export function pick({ question, items = [], making = false }, then) {
+  [asked, answer] = [{ items, making }, then];
+  $("#question").textContent = question;
+  const more = items.length - SHOWN;
+  fill($("#picker .chosen"), items.slice(0, SHOWN).map((item) => picture(item.id)), more > 0 && make("small", `+${more}`));
+  input.value = "";
+  input.placeholder = items.length ? "Type a name, old or new" : "Type part of its name";
+  list();
+  dialog.showModal();
+}
+
+input.oninput = list;
+input.onkeydown = (event) => {
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (event.isComposing || !(step || event.key === "Enter")) return;
+  event.preventDefault();
+  event.stopPropagation();
+  if (step) highlight((active + step + options.length) % (options.length || 1));
+  else if (!event.repeat) choose(active);
+};

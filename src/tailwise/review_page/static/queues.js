@@ -1,0 +1,140 @@
+// Opening a queue, and the words around the grid.
+
+import { ask } from "./api.js";
+import * as board from "./board.js";
+import { $, counted, fill, keyed, make, number } from "./dom.js";
+import { allSaved } from "./saving.js";
+import { emit, isListing, on, skippedHere, store } from "./store.js";
+
+const MOST_CLASSES_LISTED = 300;
+const FIX_THEN_ENTER = "Fix the ones under a wrong name, then press Enter.";
+
+const WORDS = {
+  suggested: ["Suggested", `These would teach the model most. ${FIX_THEN_ENTER}`, "No image in the pool is left to label."],
+  doubtful: [
+    "Doubtful labels",
+    "Each is under the label that you gave it. Press O if the model’s guess is right; Enter keeps the rest.",
+    "The model doubts none of the labels that you have not checked.",
+  ],
+  new: [
+    "Possible new classes",
+    "These resemble each other more than any class. Press Enter to name a group.",
+    "No group of images stands apart from your classes.",
+  ],
+  class: ["More of", "The likeliest come first. If few are right, accept those with A and skip the rest.", "No image in the pool is left to label."],
+  members: ["Labelled as", `The least typical come first. ${FIX_THEN_ENTER}`, "There are no more images in this class."],
+  like: ["More like this", "The most similar come first. If few are right, accept those with A and skip the rest.", "There are no more images to compare."],
+  mine: ["Your labels", "The newest come first. Change any of them, or press Backspace to take one back.", "There are no more labels to show."],
+};
+const NEEDS_POOL = ["suggested", "new", "class", "like"];
+
+let opening = 0;
+let failure = "";
+
+export async function open(view = store.view) {
+  const turn = ++opening;
+  if (isListing(view) && view !== store.view) skippedHere(view).clear();
+  // A screen with labels that are not on disk stays where it is.
+  store.waiting = true;
+  emit("marks");
+  await allSaved();
+  if (turn !== opening) return;
+  let groups = [];
+  let problem = "";
+  try {
+    ({ groups } = await ask("queue", { ...view, passed: [...skippedHere(view)] }));
+  } catch (error) {
+    problem = error.message;
+  }
+  if (turn !== opening) return;
+  for (const group of groups) {
+    for (const item of group.items) {
+      item.proposed = group.label;
+      item.other = item.guesses.find(({ name }) => name !== group.label);
+      store.marks.delete(item.id);
+    }
+  }
+  show(view, groups, problem);
+}
+
+// Also brings back an earlier screen, for undo.
+export function show(view, groups, problem = "") {
+  opening++;
+  failure = problem;
+  Object.assign(store, { view, groups, waiting: false });
+  sessionStorage.setItem("view", JSON.stringify({ file: store.file, view }));
+  describe();
+  board.draw();
+}
+
+export const openClass = (name) => open({ kind: store.server.pool ? "class" : "members", name });
+
+export function openFirst() {
+  const earlier = JSON.parse(sessionStorage.getItem("view"));
+  return open(earlier?.file === store.file ? earlier.view : { kind: store.server.pool ? "suggested" : "doubtful" });
+}
+
+// An empty queue fills by itself as the pool's features arrive, or when the server is back.
+export function refillIfEmpty() {
+  if (!store.waiting && !store.groups.length) open();
+}
+
+function describe() {
+  const { kind, name } = store.view;
+  const [title, hint] = WORDS[kind];
+  $("#heading h2").textContent = name ? `${title} ${name}` : title;
+  $("#heading p").textContent = $("#heading p").title = store.groups.length ? hint : "";
+  const other = kind === "class" ? "Check its labelled images" : "Find more in the pool";
+  fill($("#heading > span"), name && store.server.pool && keyed("T", other, { "data-command": "turn" }));
+  for (const button of $("#queues").children) {
+    button.ariaCurrent = button.dataset.command === (kind === "members" ? "class" : kind);
+  }
+  listClasses();
+  explainEmpty();
+}
+
+function explainEmpty() {
+  const { pool, command } = store.server;
+  const skipped = isListing() ? 0 : skippedHere().size;
+  let words = [make("p", failure || WORDS[store.view.kind][2])];
+  if (NEEDS_POOL.includes(store.view.kind) && !pool) {
+    words = [make("p", "This queue needs unlabelled images. Start again with a folder of them as POOL:"), make("pre", command)];
+  } else if (NEEDS_POOL.includes(store.view.kind) && pool.reading) {
+    words = [make("p", "Images will appear here as the pool is read."), make("progress")];
+  } else if (skipped) {
+    words.push(make("button", { "data-command": "unskip" }, `Show the ${counted(skipped, "skipped image")} again`));
+  }
+  const text = words.map((node) => node.textContent).join();
+  if ($("#empty").dataset.text !== text) fill($("#empty"), words);
+  $("#empty").dataset.text = text;
+  $("#empty").hidden = store.groups.length > 0;
+}
+
+function listClasses() {
+  const largest = Math.log1p(store.classes.at(-1)?.count ?? 1);
+  const rows = store.classes.slice(0, MOST_CLASSES_LISTED).map(({ name, count, gained }) => {
+    const row = make(
+      "button",
+      { title: name, tabindex: "-1", "aria-current": name === store.view.name, onclick: () => openClass(name) },
+      make("span", name),
+      gained > 0 && make("ins", `+${number(gained)}`),
+      make("small", number(count)),
+    );
+    row.style.setProperty("--share", `${(100 * Math.log1p(count)) / largest}%`);
+    return row;
+  });
+  const more = store.classes.length - rows.length;
+  fill($("#classes"), rows, more > 0 && make("p.soft", `Press 4 to find any of the other ${number(more)}.`));
+}
+
+function showPool() {
+  const { pool } = store.server;
+  const [text, bar] = $("#pool").children;
+  text.textContent = pool?.text ?? "";
+  bar.hidden = !pool?.reading;
+  if (pool?.total) Object.assign(bar, { max: pool.total, value: pool.done });
+  explainEmpty();
+}
+
+on("classes", listClasses);
+on("state", showPool);

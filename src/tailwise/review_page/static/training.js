@@ -1,0 +1,115 @@
+// Retraining: asking first, its progress, and what it changed.
+
+import { ask } from "./api.js";
+import { $, counted, fill, keyed, make, number, percent, tell } from "./dom.js";
+import { allSaved } from "./saving.js";
+import { heard, on, store } from "./store.js";
+
+const dialog = $("#training");
+let read = null; // the number of the last outcome that the user has been shown
+let page = "";
+
+export function show() {
+  page = "";
+  dialog.showModal();
+  refresh();
+}
+
+async function order(route) {
+  try {
+    await allSaved();
+    heard(await ask(route));
+  } catch (failure) {
+    tell(failure.message);
+  }
+}
+
+const closing = (text) => keyed("Esc", text, { onclick: () => dialog.close() });
+
+const primary = (text, onclick) => keyed("Enter", text, { class: "primary", onclick });
+
+function start() {
+  dialog.close();
+  order("retrain");
+}
+
+function offer({ command, obstacle, outcome }) {
+  const waiting = `${counted(store.server.untrained, "change")} that the model has not learnt yet`;
+  const last = outcome && make("button", { onclick: () => ((read = null), refresh()) }, "Show the last result");
+  if (obstacle) return [make("h2", "Retrain"), make("p", obstacle), command && make("pre", command), make("div.buttons", last, closing("Close"))];
+  return [
+    make("h2", "Retrain with your labels"),
+    make("p", `Your labels make ${waiting}. You can go on labelling while it trains. The new model replaces the old one only when it is complete.`),
+    make("p.soft", "This is the command that will run:"),
+    make("pre", command),
+    make("div.buttons", last, closing("Not now"), primary("Retrain", start)),
+  ];
+}
+
+const running = () => [
+  make("h2", "Training"),
+  make("p.step"),
+  make("progress"),
+  make("div.buttons", make("button", { onclick: () => order("stop") }, "Stop training"), primary("Go on labelling", () => dialog.close())),
+];
+
+function changes(title, rows) {
+  const signed = (change) => `${change > 0 ? "+" : change < 0 ? "−" : ""}${Math.abs(100 * change).toFixed(0)}`;
+  const row = ({ name, images, before, after, change, verdict }) =>
+    make(
+      "tr",
+      make("th", name),
+      make("td", images),
+      make("td", before == null ? "" : percent(before)),
+      make("td", after == null ? "" : percent(after)),
+      make("td", { class: verdict === "better" || verdict === "worse" ? verdict : "soft" }, change == null ? verdict : change ? `${signed(change)}, ${verdict}` : "none"),
+    );
+  const header = [title, "Training images", "Before", "After", "Change in points"].map((text) => make("th", text));
+  return make("table", make("thead", make("tr", header)), make("tbody", rows.map(row)));
+}
+
+function result({ failure, verdict, basis, warnings, groups, classes }) {
+  const buttons = make("div.buttons", make("button", { onclick: () => ((read = store.server.training.outcome.number), (page = ""), refresh()) }, "Retrain again…"), primary("Go on labelling", () => dialog.close()));
+  if (failure) return [make("h2", "Training did not finish"), make("p", "The earlier model and all your labels are as they were."), make("pre", failure), buttons];
+  return [
+    make("h2", "What changed"),
+    make("p.lead", verdict),
+    make("div.scroll", { tabindex: "0" }, groups.length > 0 && changes("Recall", groups), classes.length > 0 && changes("Class", classes)),
+    make("p.soft", basis),
+    warnings.length > 0 && make("details", make("summary", counted(warnings.length, "warning")), make("pre", warnings.join("\n"))),
+    buttons,
+  ];
+}
+
+function refresh() {
+  const { training, untrained } = store.server;
+  const { step, outcome } = training;
+  const unread = outcome && outcome.number !== read;
+  const share = step?.total ? step.done / step.total : null;
+  let words = untrained ? `Retrain with ${number(untrained)}` : "Retrain";
+  if (step) words = `${step.title}${share === null ? "…" : ` ${percent(share)}`}`;
+  else if (unread) words = outcome.failure ? "Training did not finish" : "See what changed";
+  $("#retrain span").textContent = words;
+  $("#retrain").dataset.phase = step ? "running" : unread ? (outcome.failure ? "failed" : "done") : "idle";
+  $("#retrain").style.setProperty("--share", percent(share ?? 0));
+  if (!dialog.open) return;
+
+  const wanted = step ? "running" : unread ? "result" : "offer";
+  if (wanted !== page) {
+    page = wanted;
+    fill(dialog, step ? running() : unread ? result(outcome) : offer(training));
+    dialog.querySelector(".buttons > :last-child").focus({ preventScroll: true });
+  }
+  if (step) {
+    dialog.querySelector(".step").textContent = words;
+    const bar = dialog.querySelector("progress");
+    if (share === null) bar.removeAttribute("value");
+    else bar.value = share;
+  }
+}
+
+dialog.onclose = () => {
+  if (page === "result") read = store.server.training.outcome?.number;
+  refresh();
+};
+on("state", refresh);
