@@ -1,14 +1,33 @@
-"""Draw the sample that `tailwise demo` ships, from Debian's dataset-fashion-mnist."""
+"""Draw the sample and the pool that `tailwise demo` ships, from Debian's dataset-fashion-mnist."""
 
 from pathlib import Path
 
 import numpy as np
 from fashion_lt import draw
 
-paths, images = [], []
-for split, largest, factor in (("train", 150, 30), ("test", 20, 1)):
-    for number, (image, name) in enumerate(zip(*draw(split, largest, factor), strict=True)):
-        paths.append(f"{split}/{name}/{number}.png")
-        images.append(image)
-target = Path(__file__).parents[1] / "src/tailwise/sample/fashion-mnist-lt.npz"
-np.savez_compressed(target, paths=paths, images=images)
+FOLDER = Path(__file__).parents[1] / "src/tailwise/sample"
+
+
+def sample():
+    """Images by their paths."""
+    return {
+        f"{split}/{name}/{number}.png": image
+        for split, largest, factor in (("train", 150, 30), ("test", 20, 1))
+        for number, (image, name) in enumerate(zip(*draw(split, largest, factor), strict=True))
+    }
+
+
+def pool():
+    """Other images and their classes, by paths that give nothing away."""
+    taken = {image.tobytes() for image in sample().values()}
+    drawn = zip(*draw("train", 80, 5), strict=True)
+    new = [(image, str(name)) for image, name in drawn if image.tobytes() not in taken]
+    order = np.random.default_rng(0).permutation(len(new))
+    return {f"{place:03}.png": new[row] for place, row in enumerate(order)}
+
+
+if __name__ == "__main__":
+    unlabelled = {path: image for path, (image, _) in pool().items()}
+    for name, images in (("lt", sample()), ("pool", unlabelled)):
+        target = FOLDER / f"fashion-mnist-{name}.npz"
+        np.savez_compressed(target, paths=list(images), images=list(images.values()))

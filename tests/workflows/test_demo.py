@@ -1,6 +1,10 @@
 import json
 import re
+import shlex
 from functools import partial
+from pathlib import Path
+
+from helpers import read_rows
 
 import tailwise
 from tailwise.workflows import demo
@@ -17,3 +21,10 @@ def test_the_demo_table_holds_the_figures_of_its_report(cli, tmp_path, monkeypat
     assert shown["ProCo, calibrated"] == f"{100 * metrics['balanced_accuracy']:.1f}"
     assert shown["ProCo"] == f"{100 * metrics['as_trained']['balanced_accuracy']:.1f}"
     assert float(shown["Plain cross-entropy, calibrated"]) > 40  # chance is 10
+
+    *start, run, pool = shlex.split(output.splitlines()[-1])
+    assert (start, run) == (["tailwise", "review"], str(tmp_path / "run"))
+    unlabelled = {file.read_bytes() for file in Path(pool).iterdir()}
+    sample = {Path(row["path"]).read_bytes() for row in read_rows(tmp_path / "run/manifest.csv")}
+    assert len(unlabelled) > 200
+    assert not unlabelled & sample

@@ -1,5 +1,6 @@
 """tailwise demo"""
 
+import shlex
 from pathlib import Path
 
 import tailwise
@@ -15,6 +16,10 @@ from tailwise.report import terminal
 @app.command(sort_key=0)
 def demo(*, out: Folder = Path("tailwise-demo"), overwrite: Overwrite = False) -> None:
     """Train on a small long-tailed sample, and set ProCo beside plain cross-entropy."""
+    from tailwise.workflows.demo import pool_folder
+
     runs = tailwise.demo(out, overwrite=overwrite)
     terminal.say(f"Report: {out / run_folder.REPORT}")
     terminal.show_demo(runs)
+    command = shlex.join(["tailwise", "review", str(out), str(pool_folder())])
+    terminal.say("", "Next, find the rare classes among unlabelled images, and retrain:", command)

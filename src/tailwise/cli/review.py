@@ -19,7 +19,9 @@ def review(
         Path | None, about("The labels file. By default the run's own, or else RUN-labels.csv.")
     ] = None,
     port: Annotated[int | None, about("By default 8642, or a free one if that is taken.")] = None,
-    browser: Annotated[bool, about("Open the page in your browser.", negative="--no-browser")] = True,
+    browser: Annotated[
+        bool, about("Open the page in your browser.", negative="--no-browser")
+    ] = True,
     device: Device = "auto",
     flags: InputFlags = None,
 ) -> None:

@@ -38,13 +38,16 @@ def groups(desk: Desk, asked: Json) -> list[Json]:
             picks = advisor.find([asked["name"]], _PICKS, passed)
             return shelf.by_class(_why(picks), lambda _: asked["name"])
         case "members":
-            members = advisor.examples(asked["name"], advisor.counts[asked["name"]])[::-1]
-            unchecked_first = sorted(members, key=shelf.standing.__contains__)
-            shown = [number for number in unchecked_first if number not in passed][:_PICKS]
-            return shelf.by_class(dict.fromkeys(shown, "Checking its class."), advisor.label_of)
+            unchecked = advisor.members(asked["name"], _PICKS, passed | shelf.standing.keys())
+            picks = unchecked or advisor.members(asked["name"], _PICKS, passed)
+            return shelf.by_class(_why(picks), advisor.label_of)
         case "like":
-            examples = [desk.number_of(id) for id in texts(asked, "like")[:_PICKS]]
-            picks = advisor.like(examples, _PICKS, passed | set(examples)) if examples else []
+            if not (examples := [desk.number_of(id) for id in texts(asked, "like")[:_PICKS]]):
+                return []
+            if not desk.has_pool:
+                picks = advisor.like(examples, _PICKS, passed | shelf.standing.keys(), True)
+                return shelf.by_class(_why(picks), advisor.label_of)
+            picks = advisor.like(examples, _PICKS, passed)
             label, beside = field(asked, "label", str | None), "your example"
             group = shelf.group(label, _why(picks), examples, beside)
             return [group | {"title": "Like your example"}] if picks else []
@@ -113,7 +116,7 @@ class _Shelf:
 
     def items(self, reasons: _Reasons) -> list[Json]:
         items = []
-        for number, guesses in zip(reasons, self.advisor.guesses(list(reasons)), strict=True):
+        for number, guesses in zip(reasons, self.advisor.alternatives(list(reasons)), strict=True):
             picture, decision = self._desk.gallery.picture(number), self.standing.get(number)
             item = {
                 "id": self._desk.id_of(number),

@@ -34,7 +34,7 @@ def listen(port: int | None) -> socket.socket:
 
 
 @contextmanager
-def serving(app: ASGIApp, listener: socket.socket) -> Iterator[threading.Thread]:
+def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
     """The calling thread keeps its signals, and a notebook's keeps its event loop."""
     # Without this, each small answer waits 40 ms for the browser to acknowledge its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -51,7 +51,7 @@ def serving(app: ASGIApp, listener: socket.socket) -> Iterator[threading.Thread]
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     try:
-        yield thread
+        yield
     finally:
         server.should_exit = True
         thread.join()

@@ -5,15 +5,18 @@ import secrets
 import shlex
 import threading
 import webbrowser
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from tailwise import console
 from tailwise.config import Options, data_options, resolve
 from tailwise.data import run_folder
 from tailwise.data.inputs import Inputs
-from tailwise.data.origin import Data
+from tailwise.data.origin import Data, is_frame
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike, read_json
 from tailwise.labelling.labels_file import LabelsFile
@@ -26,7 +29,7 @@ _NEEDED = (run_folder.MANIFEST, run_folder.DETAILS)
 
 def review(
     run: PathLike,
-    pool: Data | None = None,
+    pool: Data | Sequence[PathLike] | None = None,
     *,
     labels: PathLike | None = None,
     port: int | None = None,
@@ -39,33 +42,48 @@ def review(
     Prints the page's link. Returns `labels`, the labels file's path, and `images`, the number of
     images that it has a decision about.
     """
-    reading, folder = data_options(options), _finished_run(run)
-    file = _labels_file(folder, labels)
-    inputs = None if pool is None else Inputs([Path(pool)], reading)
-    with listen(port) as listener:
+    with served(run, pool, labels, port, device, options) as (link, file):
+        stopped = threading.Event()
+        with handling_stops(stopped.set):
+            _announce(link, file.path, browser)
+            while not stopped.wait(0.5):  # on Windows, an endless wait would not hear Ctrl-C
+                pass
+    return {"labels": str(file.path), "images": len(file.read())}
+
+
+@contextmanager
+def served(
+    run: PathLike,
+    pool: Any,
+    labels: PathLike | None,
+    port: int | None,
+    device: str,
+    options: Mapping[str, Any],
+) -> Iterator[tuple[str, LabelsFile]]:
+    """Yields the page's link and its labels file. The pool is read while the page is in use."""
+    reading, folder, inputs = data_options(options), _finished_run(run), None
+    if pool is not None:
+        several = [pool] if isinstance(pool, str | os.PathLike) else pool
+        inputs = Inputs(pool if is_frame(pool) else [*map(Path, several)], reading)
+    with listen(port) as listener, ExitStack() as ending:
+        file = _labels_file(folder, labels)
+
         from tailwise.review_page.desk import Desk
         from tailwise.review_page.retraining import Trainer
         from tailwise.review_page.routes import application
 
         with explain_exhaustion():
             gallery, fill = open_gallery(folder, inputs, device)
-        desk, trainer = Desk(gallery, file, bool(inputs)), Trainer(folder, file.path)
+        desk, trainer = Desk(gallery, file, inputs is not None), Trainer(folder, file.path)
         token, stopped = secrets.token_hex(16), threading.Event()
         again = shlex.join(["tailwise", "review", os.fspath(run), "POOL"])
         app = application(desk, trainer, {"run": folder.name, "command": again}, token)
-        reader = threading.Thread(target=desk.read_pool, args=(lambda: fill(stop=stopped.is_set),))
-        try:
-            with handling_stops(stopped.set), serving(app, listener) as server:
-                reader.start()
-                _announce(listener.getsockname()[1], token, file.path, browser)
-                while server.is_alive() and not stopped.is_set():
-                    server.join(0.2)
-        finally:
-            stopped.set()
-            trainer.stop()
-        reader.join()
-    fill.warn_of_failures()
-    return {"labels": str(file.path), "images": len(file.read())}
+        read = partial(desk.read_pool, partial(fill, stop=stopped.is_set))
+        (reader := threading.Thread(target=read, daemon=True)).start()
+        for last_first in (fill.warn_of_failures, reader.join, trainer.stop, stopped.set):
+            ending.callback(last_first)
+        with serving(app, listener):
+            yield f"http://{ADDRESS}:{listener.getsockname()[1]}/?token={token}", file
 
 
 def _finished_run(run: PathLike) -> Path:
@@ -120,11 +138,11 @@ def _keep_earlier_labels(trained: Options, file: LabelsFile, given: bool) -> Non
         )
 
 
-def _announce(port: int, token: str, labels: Path, browser: bool) -> None:
-    link = f"http://{ADDRESS}:{port}/?token={token}"
+def _announce(link: str, labels: Path, browser: bool) -> None:
     console.note(f"Labels are saved in {labels}. Open this link, and press Ctrl-C here to end:")
     print(link, flush=True)
     if "SSH_CONNECTION" in os.environ:
+        port = urlsplit(link).port
         tunnel = f"ssh -N -L {port}:{ADDRESS}:{port} THIS_MACHINE"
         console.note(f"To reach it from your own computer, first run there: {tunnel}")
     elif browser:

@@ -26,7 +26,7 @@ const WORDS = {
   like: ["More like this", "The most similar come first. If few are right, accept those with A and skip the rest.", "There are no more images to compare."],
   mine: ["Your labels", "The newest come first. Change any of them, or press Backspace to take one back.", "There are no more labels to show."],
 };
-const NEEDS_POOL = ["suggested", "new", "class", "like"];
+const NEEDS_POOL = ["suggested", "new", "class"];
 
 let opening = 0;
 let failure = "";
