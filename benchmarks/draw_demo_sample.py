@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from fashion_lt import draw
+from fashion_lt import CLASSES, draw
 
 FOLDER = Path(__file__).parents[1] / "src/tailwise/sample"
 
@@ -20,8 +20,11 @@ def sample():
 def pool():
     """Other images and their classes, by paths that give nothing away."""
     taken = {image.tobytes() for image in sample().values()}
-    drawn = zip(*draw("train", 80, 5), strict=True)
-    new = [(image, str(name)) for image, name in drawn if image.tobytes() not in taken]
+    images, names = draw("train", 250, 1)
+    new = []
+    for rank, name in enumerate(CLASSES):
+        unseen = [image for image in images[names == name] if image.tobytes() not in taken]
+        new += [(image, name) for image in unseen[: int(60 * 0.86**rank)]]
     order = np.random.default_rng(0).permutation(len(new))
     return {f"{place:03}.png": new[row] for place, row in enumerate(order)}
 

@@ -22,7 +22,7 @@ LOOK = {"noise": 22}
 
 @cache
 def _original(base):
-    """A pool file's name says its class. One `ant` is really a bee, and one cat has three frames."""
+    """A pool file's name says its class. One ant is really a bee, and one cat has three frames."""
     root, random = base / "review", np.random.default_rng(5)
     write_folder(root / "data/train", CLASSES, **LOOK)
     write_folder(root / "data/test", dict.fromkeys(CLASSES, 4), seed=1, **LOOK)

@@ -1,4 +1,4 @@
-"""What a finished run learnt from and how it answered, kept so that its successor can be compared."""
+"""What a finished run learnt from and how it answered, to compare its successor with."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
