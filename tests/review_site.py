@@ -16,7 +16,7 @@ from tailwise.workflows.review import served
 
 MARKUP = "<img src=x onerror=alert(1)>"
 CLASSES = {"ant": 40, "bee": 14, "cat": 6, MARKUP: 5}
-POOL = {"ant": 40, "bee": 14, "cat": 10, MARKUP: 6, "newt": 14}
+POOL = {"ant": 24, "bee": 24, "cat": 24, MARKUP: 24, "newt": 30}
 LOOK = {"noise": 22}
 
 
@@ -30,7 +30,7 @@ def _original(base):
     (root / "pool").mkdir()
     for label, count in POOL.items():
         for number in range(count):
-            picture(label, random, **LOOK).save(root / f"pool/{label}-{number}.png")
+            picture(label, random, **LOOK).save(root / f"pool/{number}-{label}.png")
     frame = picture("cat", random, **LOOK)
     for number in range(3):
         frame.putpixel((0, 0), (number, 0, 0))

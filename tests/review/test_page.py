@@ -86,7 +86,7 @@ def label_and_retrain(site, page):
     press(page, "3")
     newts = [name for name, group in screen(page).items() if group == "Possible new class 1"]
     assert len(newts) > 2
-    assert all(name.startswith("newt") for name in newts)
+    assert all(name.endswith("-newt.png") for name in newts)
     answer(page, "Enter", "newt")
     expected = dict.fromkeys(newts, "newt")
     assert site.saved() == expected
@@ -168,6 +168,7 @@ def test_enter_accepts_exactly_what_is_in_sight(site, width, height):
 def test_full_size_bursts_and_more_like_this(site):
     with site.served(), reviewing(site) as page:
         answer(page, "4", "cat")
+        press(page, "-")
         (frame,) = [name for name in screen(page) if "burst" in name]
         go_to(page, frame)
         expect(page.locator(".cursor .burst")).to_have_text("\N{MULTIPLICATION SIGN}3")
@@ -182,7 +183,7 @@ def test_full_size_bursts_and_more_like_this(site):
         answer(page, "4", "onerror")
         expect(page.locator("#heading h2")).to_have_text(f"More of {MARKUP}")
         press(page, "m")
-        assert [name.rpartition("-")[0] for name in screen(page)][:3] == [MARKUP] * 3
+        assert all(name.endswith(f"{MARKUP}.png") for name in list(screen(page))[:3])
         assert set(screen(page).values()) == {MARKUP}
 
 

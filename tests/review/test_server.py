@@ -13,7 +13,7 @@ from PIL import Image
 import tailwise
 from tailwise import TailwiseError
 from tailwise.review_page.results import Results
-from tailwise.workflows import _pool
+from tailwise.workflows import _pool, review
 
 
 def retrained(site):
@@ -68,7 +68,7 @@ def test_images_are_served_by_id_alone(site):
         # After a restart the number may be another image's.
         assert site.request(f"/{site.token}/image/0-{item['id'].split('-')[1]}")[1] == sent
         offered = {item["name"] for item in site.items("class", name="cat")}
-        assert "cat-0.png" in offered
+        assert any(name.endswith("-cat.png") for name in offered)
         assert "cat-tested.png" not in offered
 
 
@@ -96,6 +96,7 @@ def test_the_pool_is_usable_while_it_is_read(site, monkeypatch):
     go_on, real = threading.Event(), _pool.Filler.__call__
     paused = lambda self, stop: real(self, stop=lambda: not go_on.wait(60))  # noqa: E731
     monkeypatch.setattr(_pool.Filler, "__call__", paused)
+    monkeypatch.setattr(review, "_SECONDS_FOR_POOL", 0)
     with site.served(wait=False):
         pool = site.until(lambda state: state["pool"]["done"])["pool"]
         assert pool["reading"]
@@ -103,7 +104,7 @@ def test_the_pool_is_usable_while_it_is_read(site, monkeypatch):
         site.label(item := site.items("suggested")[0], "ant")
         go_on.set()
         pool = site.until(lambda state: not state["pool"]["reading"])["pool"]
-    assert pool["text"] == "The pool has 87 new images. 1 file could not be read."
+    assert pool["text"] == "The pool has 129 new images. 1 file could not be read."
     assert site.saved() == {item["name"]: "ant"}
 
 

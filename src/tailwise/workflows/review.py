@@ -25,6 +25,8 @@ from tailwise.training.signals import handling_stops
 from tailwise.workflows._pool import open_gallery
 
 _NEEDED = (run_folder.MANIFEST, run_folder.DETAILS)
+# A head start, so that the first screen is not chosen from a handful of images.
+_SECONDS_FOR_POOL = 3
 
 
 def review(
@@ -82,6 +84,7 @@ def served(
         (reader := threading.Thread(target=read, daemon=True)).start()
         for last_first in (fill.warn_of_failures, reader.join, trainer.stop, stopped.set):
             ending.callback(last_first)
+        reader.join(_SECONDS_FOR_POOL)
         with serving(app, listener):
             yield f"http://{ADDRESS}:{listener.getsockname()[1]}/?token={token}", file
 

@@ -9,11 +9,11 @@ import { emit, isOpen, labelOf, on, skippedHere, store } from "./store.js";
 const GAP = 10;
 const TRIM = 68;
 const KNOWN = 4;
-const SIZES = [84, 104, 128, 160, 210, 300];
+const SIZES = [80, 100, 124, 160, 210, 300];
 
 const board = $("#board");
 const selected = new Set();
-let size = Number(localStorage.getItem("size") ?? (innerWidth < 700 ? 1 : 2));
+let size = Number(localStorage.getItem("size") ?? (innerWidth < 700 ? 0 : 2));
 let cards = []; // {item, group, node, image, row, column}, in reading order
 let cursor = 0;
 
@@ -68,7 +68,7 @@ function card(item, group, row, column) {
   const node = make(
     "figure.card",
     { id: `card-${index}`, role: "option", "data-name": item.name, title: `${item.name}\n${item.why}` },
-    make("div", image, item.burst > 1 && make("span.burst", `×${item.burst}`)),
+    make("div", image, item.burst > 1 && make("span.burst", `×${item.burst}`), item.strange && group.label && make("span.strange", "new?")),
     make("figcaption"),
   );
   // The model itself prefers another class to the one that the image is under.

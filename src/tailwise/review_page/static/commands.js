@@ -99,7 +99,8 @@ function clicked(event) {
   const name = event.target.closest("[data-command]")?.dataset.command;
   // A button that kept the focus would take the next Enter for itself.
   if (event.target.closest("button") && !$("dialog[open]:not(#viewer)")) (viewer.frame() ? $("#viewer") : $("#board")).focus();
-  if (name) run(name);
+  // The second half of a double click would land on the next screen.
+  if (name && !(event.detail > 1 && name in ON_SCREEN)) run(name);
 }
 
 const firstKey = (keys) => keys.split(" ")[0].replace("Escape", "Esc");

@@ -1,5 +1,7 @@
 // A screenful is exactly what fits, so that accepting it never labels an image that was out of sight.
 
+const SMALLEST_SIDE = 24;
+
 // Returns rows of strips. A strip is one cell of known images, then some of a group's items.
 export function pack(groups, columns, height) {
   const rows = Array.from({ length: height }, () => []);
@@ -20,8 +22,8 @@ export function pack(groups, columns, height) {
 
 // The columns and rows that fill a box with pictures of about `wanted` pixels, and their side.
 export function measure(width, height, wanted, gap, trim) {
-  const columns = Math.max(2, Math.round(width / (wanted + gap)));
-  const widest = Math.floor(width / columns) - gap;
-  const rows = Math.max(1, Math.round(height / (widest + trim)));
-  return { columns, rows, side: Math.max(24, Math.min(widest, Math.floor(height / rows) - trim)) };
+  const rows = Math.max(1, Math.round(height / (wanted + trim)));
+  const tallest = Math.max(SMALLEST_SIDE, Math.floor(height / rows) - trim);
+  const columns = Math.max(2, Math.round(width / (Math.min(tallest, 1.2 * wanted) + gap)));
+  return { columns, rows, side: Math.min(tallest, Math.floor(width / columns) - gap) };
 }

@@ -81,11 +81,14 @@ export function refillIfEmpty() {
 
 function describe() {
   const { kind, name } = store.view;
-  const [title, hint] = WORDS[kind];
+  const { pool } = store.server;
+  const partly = pool?.reading && NEEDS_POOL.includes(kind);
+  const title = WORDS[kind][0];
+  const hint = WORDS[kind][1] + (partly ? ` They come from the first ${number(pool.done)} images of the pool.` : "");
   $("#heading h2").textContent = name ? `${title} ${name}` : title;
   $("#heading p").textContent = $("#heading p").title = store.groups.length ? hint : "";
   const other = kind === "class" ? "Check its labelled images" : "Find more in the pool";
-  fill($("#heading > span"), name && store.server.pool && keyed("T", other, { "data-command": "turn" }));
+  fill($("#heading > span"), name && pool && keyed("T", other, { "data-command": "turn" }));
   for (const button of $("#queues").children) {
     button.ariaCurrent = button.dataset.command === (kind === "members" ? "class" : kind);
   }

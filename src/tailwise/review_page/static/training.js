@@ -1,7 +1,7 @@
 // Retraining: asking first, its progress, and what it changed.
 
 import { ask } from "./api.js";
-import { $, counted, fill, keyed, make, number, percent, tell } from "./dom.js";
+import { $, counted, fill, keyed, make, percent, tell } from "./dom.js";
 import { allSaved } from "./saving.js";
 import { heard, on, store } from "./store.js";
 
@@ -86,7 +86,7 @@ function refresh() {
   const { step, outcome } = training;
   const unread = outcome && outcome.number !== read;
   const share = step?.total ? step.done / step.total : null;
-  let words = untrained ? `Retrain with ${number(untrained)}` : "Retrain";
+  let words = untrained ? `Retrain (${counted(untrained, "change")})` : "Retrain";
   if (step) words = `${step.title}${share === null ? "…" : ` ${percent(share)}`}`;
   else if (unread) words = outcome.failure ? "Training did not finish" : "See what changed";
   $("#retrain span").textContent = words;
