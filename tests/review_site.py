@@ -17,7 +17,7 @@ from tailwise.workflows.review import served
 MARKUP = "<img src=x onerror=alert(1)>"
 CLASSES = {"ant": 40, "bee": 14, "cat": 6, MARKUP: 5}
 POOL = {"ant": 24, "bee": 24, "cat": 24, MARKUP: 24, "newt": 30}
-LOOK = {"noise": 22}
+LOOK = {"noise": 35}
 
 
 @cache

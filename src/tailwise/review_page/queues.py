@@ -123,6 +123,7 @@ class _Shelf:
                 "path": picture.path,
                 "name": os.path.basename(picture.path),
                 "why": reasons[number],
+                "trained": picture.label,
                 "saved": decision.label if decision else None,
                 "guesses": [{"name": name, "confidence": sure} for name, sure in guesses],
                 "burst": 1 + len(self.advisor.burst(number)),

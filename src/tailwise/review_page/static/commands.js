@@ -43,7 +43,7 @@ const ON_SCREEN = {
   none: ["Escape", "", "Select nothing", board.deselect],
 };
 const IN_VIEWER = {
-  burst: ["B", "Label the whole burst", "At full size, give the whole burst this frame’s class", deciding.labelBurst],
+  burst: ["B", "Label the whole burst", "At full size, give this frame’s class to the unlabelled frames of its burst", deciding.labelBurst],
   close: ["Escape", "Close", "", viewer.close],
 };
 const UNDO = { undo: ["Z Ctrl+Z", "Undo", "Undo", deciding.undo] };

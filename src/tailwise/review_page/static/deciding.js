@@ -63,8 +63,9 @@ export function relabel(items = targets(), making = false) {
 
 export function labelBurst() {
   const label = labelOf(viewer.frame()) || viewer.frame().proposed;
-  if (label) decide(viewer.frames().map((item) => [item, label]));
-  else relabel(viewer.frames());
+  const frames = viewer.frames().filter((item) => item === viewer.frame() || (isOpen(item) && !item.trained));
+  if (label) decide(frames.map((item) => [item, label]));
+  else relabel(frames);
 }
 
 export function skip() {

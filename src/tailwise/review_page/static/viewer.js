@@ -38,10 +38,15 @@ async function follow() {
   const names = rivals().map(({ name }) => name);
   const found = await ask("about", { id: item.id, classes: names }).catch(() => null);
   if (!found || item !== card) return;
-  const mates = found.burst.map((mate) => (mate.id === item.id ? item : { ...mate, proposed: item.proposed, other: item.other }));
+  const mates = found.burst.map((mate) => (mate.id === item.id ? item : asFrameOf(item, mate)));
   if (mates.includes(item)) burst = mates;
   [at, examples] = [burst.indexOf(item), found.known];
   describe();
+}
+
+function asFrameOf(item, mate) {
+  const proposed = mate.trained || item.proposed;
+  return { ...mate, proposed, other: mate.guesses.find(({ name }) => name !== proposed) };
 }
 
 function turnTo(index) {
@@ -62,7 +67,7 @@ function rivals() {
 function describe() {
   const item = burst[at];
   const [standing, words] = board.standing(item);
-  const proposal = item.proposed ? `${item.proposed}?` : "Unlike every class";
+  const proposal = item.trained ? `Labelled ${item.trained}` : item.proposed ? `${item.proposed}?` : "No class yet";
   const mate = (one, index) =>
     make(
       "button",
