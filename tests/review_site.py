@@ -9,7 +9,9 @@ from functools import cache
 from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
+import pytest
 from helpers import QUICK, picture, read_rows, write_folder
+from shortcuts import leave_out_report
 
 import tailwise
 from tailwise.workflows.review import served
@@ -37,7 +39,9 @@ def _original(base):
         frame.save(root / f"pool/cat-burst{number}.png")
     shutil.copy(root / "data/test/cat/1-0.png", root / "pool/cat-tested.png")
     (root / "pool/broken.png").write_text("no image")
-    tailwise.train(root / "data", root / "run", **QUICK)
+    with pytest.MonkeyPatch.context() as patch:
+        leave_out_report(patch)
+        tailwise.train(root / "data", root / "run", **QUICK)
     return root
 
 

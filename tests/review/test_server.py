@@ -9,11 +9,14 @@ import pytest
 from faults import contents
 from helpers import FIXTURES, QUICK, read_rows
 from PIL import Image
+from shortcuts import no_report  # noqa: F401
 
 import tailwise
 from tailwise import TailwiseError
 from tailwise.review_page.results import Results
 from tailwise.workflows import _pool, review
+
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
 def retrained(site):

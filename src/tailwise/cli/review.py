@@ -9,7 +9,7 @@ from tailwise.console import counted
 from tailwise.report.terminal import say
 
 
-@app.command(sort_key=5)
+@app.command(sort_key=4.2)
 def review(
     run: Annotated[Path, about("A run folder.")],
     pool: Annotated[Path | None, about("Unlabelled images: a folder or a table.")] = None,
