@@ -12,7 +12,7 @@ from tailwise.review_page.messages import Json, field, texts
 
 _PICKS = 72  # more than most screens hold, so that the page can fetch the next pictures ahead
 _KNOWN = 12
-_NEW_KINDS = 4
+_NEW_KINDS, _GUESSES = 6, 6
 _MOST_FRAMES = 60
 
 _Reasons = Mapping[int, str]  # why each image is shown, by its number
@@ -116,7 +116,8 @@ class _Shelf:
 
     def items(self, reasons: _Reasons) -> list[Json]:
         items = []
-        for number, guesses in zip(reasons, self.advisor.alternatives(list(reasons)), strict=True):
+        likeliest = self.advisor.alternatives(list(reasons), _GUESSES)
+        for number, guesses in zip(reasons, likeliest, strict=True):
             picture, decision = self._desk.gallery.picture(number), self.standing.get(number)
             item = {
                 "id": self._desk.id_of(number),

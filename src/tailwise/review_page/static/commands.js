@@ -46,7 +46,10 @@ const IN_VIEWER = {
   burst: ["B", "Label the whole burst", "At full size, give this frame’s class to the unlabelled frames of its burst", deciding.labelBurst],
   close: ["Escape", "Close", "", viewer.close],
 };
-const UNDO = { undo: ["Z Ctrl+Z", "Undo", "Undo", deciding.undo] };
+const IN_BOTH = {
+  undo: ["Z Ctrl+Z", "Undo", "Undo", deciding.undo],
+  brighten: ["D", "Brighten", "Brighten dark pictures, on this page only", () => document.body.classList.toggle("brightened")],
+};
 const ANYWHERE = {
   suggested: ["1", "Suggested", "", queue("suggested")],
   doubtful: ["2", "Doubtful labels", "", queue("doubtful")],
@@ -60,7 +63,7 @@ const ANYWHERE = {
   help: ["?", "", "Show these keys", () => $("#help").showModal()],
   unskip: ["", "", "", unskip],
 };
-const ALL = { ...ON_IMAGES, ...ON_SCREEN, ...IN_VIEWER, ...UNDO, ...ANYWHERE };
+const ALL = { ...ON_IMAGES, ...ON_SCREEN, ...IN_VIEWER, ...IN_BOTH, ...ANYWHERE };
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 function run(name) {
@@ -87,7 +90,7 @@ function pressed(event) {
     const [across, down] = ARROWS[key];
     return enlarged && down ? viewer.step(down) : board.move(across, down, event.shiftKey && !enlarged);
   }
-  const offered = enlarged ? { ...ON_IMAGES, ...IN_VIEWER, ...UNDO } : { ...ON_IMAGES, ...ON_SCREEN, ...UNDO, ...ANYWHERE };
+  const offered = enlarged ? { ...ON_IMAGES, ...IN_VIEWER, ...IN_BOTH } : { ...ON_IMAGES, ...ON_SCREEN, ...IN_BOTH, ...ANYWHERE };
   const name = enlarged && key === "Enter" ? "accept" : Object.keys(offered).find((one) => offered[one][0].split(" ").includes(key));
   if (!name) return;
   event.preventDefault();
@@ -112,14 +115,14 @@ export function install() {
   fill($("#queues"), buttons("suggested doubtful new class"), button("like", "5"), button("mine"));
   fill(
     $("footer"),
-    make("div.keys", buttons("accept other relabel make repeat out skip select view like undo")),
+    make("div.keys", buttons("accept other relabel make repeat out skip select view brighten like undo")),
     make("div.onward", button("pass", "⇧ Enter"), keyed("Enter", "", { class: "primary", "data-command": "screen" })),
   );
   fill(
     $("#viewer .keys"),
     make("span.arrows", make("kbd", "←"), make("kbd", "→"), " Images"),
     make("span.arrows.frames", make("kbd", "↑"), make("kbd", "↓"), " Frames"),
-    buttons("accept other relabel make out skip burst like undo close"),
+    buttons("accept other relabel make out skip burst brighten like undo close"),
   );
   const rows = [["←↑↓→", "", "Move"], ...Object.values(ALL), ["1–6", "", "Open a queue"]].filter(([, , words]) => words);
   fill($("#help dl"), rows.map(([keys, , words]) => make("div", make("dt", make("kbd", firstKey(keys))), make("dd", words))));

@@ -4,13 +4,14 @@ import { ask, picture } from "./api.js";
 import { $, counted, fill, make, percent } from "./dom.js";
 import { store } from "./store.js";
 
-const LISTED = 8;
+const LISTED = 7;
 const SHOWN = 8;
 const LEAST_LIKENESS = 0.5;
 
 const dialog = $("#picker");
 const input = $("#picker input");
 const recent = [];
+const examples = new Map(); // class -> a promise of ids
 let asked, answer, options, active;
 
 const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_-]+/g, " ").trim();
@@ -52,12 +53,24 @@ function list() {
     make(
       isNew ? "div.new" : "div",
       { id: `option-${index}`, role: "option", onclick: () => choose(index), onmousemove: () => index !== active && highlight(index) },
+      make("div"),
       make("span", name),
       make("small", note),
     ),
   );
   fill($("#options"), rows);
+  fetchExamples(options.filter(({ name, isNew }) => !isNew && !examples.has(name)).map(({ name }) => name));
+  options.forEach(async ({ name }, index) => {
+    const [typical] = (await examples.get(name)) ?? [];
+    fill(rows[index].firstChild, typical && picture(typical));
+  });
   highlight(0);
+}
+
+function fetchExamples(classes) {
+  if (!classes.length) return;
+  const fetched = ask("known", { classes }).catch(() => ({ known: [] }));
+  classes.forEach((name, index) => examples.set(name, fetched.then(({ known }) => known[index] ?? [])));
 }
 
 async function highlight(index) {
@@ -67,7 +80,7 @@ async function highlight(index) {
   const option = options[index];
   fill($("#picker .examples"));
   if (!option || option.isNew) return;
-  const { known } = await ask("known", { name: option.name }).catch(() => ({ known: [] }));
+  const known = await examples.get(option.name);
   if (option === options[active]) fill($("#picker .examples"), known.slice(0, 6).map((id) => picture(id)));
 }
 
@@ -84,6 +97,7 @@ export function pick({ question, items = [], making = false }, then) {
   $("#question").textContent = question;
   const more = items.length - SHOWN;
   fill($("#picker .chosen"), items.slice(0, SHOWN).map((item) => picture(item.id)), more > 0 && make("small", `+${more}`));
+  examples.clear();
   input.value = "";
   input.placeholder = items.length ? "Type a name, old or new" : "Type part of its name";
   list();

@@ -92,6 +92,7 @@ function describe() {
   for (const button of $("#queues").children) {
     button.ariaCurrent = button.dataset.command === (kind === "members" ? "class" : kind);
   }
+  $("#queues [aria-current=true]").scrollIntoView({ block: "nearest", inline: "center" });
   listClasses();
   explainEmpty();
 }
