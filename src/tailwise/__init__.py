@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tailwise.workflows.export import export
     from tailwise.workflows.inspect import inspect
     from tailwise.workflows.predict import predict
+    from tailwise.workflows.review import review
     from tailwise.workflows.suggest import suggest
     from tailwise.workflows.train import train
 
@@ -30,6 +31,7 @@ __all__ = [
     "load",
     "load_image",
     "predict",
+    "review",
     "suggest",
     "train",
 ]

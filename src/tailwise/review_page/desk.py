@@ -75,7 +75,8 @@ class Desk:
             revision, decisions = self._read()
             if not self._advisor or self._advised != (revision, len(self.gallery)):
                 known = revision, len(self.gallery)
-                self._advisor, self._advised = Advisor(self.gallery, decisions), known
+                self._advisor = Advisor(self.gallery, decisions, only_these=True)
+                self._advised = known
             return self._advisor
 
     def save(self, changes: Sequence[Change]) -> Json:

@@ -59,7 +59,9 @@ def application(desk: Desk, trainer: Trainer, about: Json, token: str) -> ASGIAp
         "retrain": retrain,
         "stop": stop,
         "queue": lambda asked: {"groups": queues.groups(desk, asked)},
-        "known": lambda asked: {"known": [queues.known(desk, name) for name in texts(asked, "classes")]},
+        "known": lambda asked: {
+            "known": [queues.known(desk, name) for name in texts(asked, "classes")]
+        },
         "about": lambda asked: queues.about(desk, field(asked, "id", str), texts(asked, "classes")),
     }
 
