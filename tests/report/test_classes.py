@@ -171,9 +171,10 @@ def test_bursts_conflicts_and_leaks(page, folder, capsys):
     terminal.show_scores(metrics)
     out, errors = capsys.readouterr()
     assert ("Found 3 bursts" in out, "'krill' has" in out, "61.2%" in errors) == (True,) * 3
-    metrics["bursts"] |= {"leaks": 0, "without_leaks": None}
+    metrics["bursts"]["without_leaks"]["balanced_accuracy"] = metrics["balanced_accuracy"] - 0.001
     terminal.show_scores(metrics)
-    assert not capsys.readouterr().err
+    out, errors = capsys.readouterr()
+    assert ("include 1 with a near-copy" in out, errors) == (True, "")
 
 
 def test_how_far_the_answers_can_be_trusted(page):

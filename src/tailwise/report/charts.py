@@ -201,8 +201,12 @@ def _name_lowest(axes: Axes, dots: list[tuple[float, float, str]]) -> None:
         y, x, name = dots[dot]
         side = 1 if places[dot] < 0.6 else -1
         ahead = side * (places - places[dot])
-        crowded = ((ahead > 0) & (ahead < 0.35) & (abs(heights - y) < 0.06)).any()
-        if crowded or len(named) == _MOST_NAMED_DOTS or any(abs(y - at) < 0.07 for at in named):
+        crowded = (
+            (ahead > 0) & (ahead < 0.03 + 0.018 * len(_short(name))) & (abs(heights - y) < 0.06)
+        ).any()
+        if y == 1 or len(named) == _MOST_NAMED_DOTS:
+            break
+        if crowded or any(abs(y - at) < 0.07 for at in named):
             continue
         named.append(y)
         style: Any = {"ha": "left" if side > 0 else "right", "va": "center", "fontsize": 8.5}

@@ -69,11 +69,11 @@ class _Run:
         if confused := self._confused_large_classes():
             kept = {"backbone": backbone} if "dinov2" in backbone else {}
             why = (
-                f"{confused} Adapter mode teaches the backbone such differences, but takes longer. "
-                + "Add --no-flip if left and right matter." * self.config["flip"]
+                f"{confused} Adapter mode teaches the backbone what tells them apart, but takes "
+                "longer." + " Add --no-flip if left and right matter." * self.config["flip"]
             )
             command = self._train("adapter", mode="adapter", image_size=112, **kept)
-            yield Step("Let the backbone learn from your images.", why.strip(), [command])
+            yield Step("Let the backbone learn from your images.", why, [command])
         elif self.weak and backbone == Options.backbone:
             why = (
                 f"The default one is small and quick, and reached {percent(self.score, 0)} here. "

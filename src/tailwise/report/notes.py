@@ -5,6 +5,8 @@ from typing import Any
 from tailwise.console import counted, some_of
 from tailwise.report.wording import percent, span
 
+_NOTICEABLE, _MANY_LEAKS = 0.005, 0.01  # a fall in the score; a share of the scored images
+
 
 def bursts_found(metrics: dict[str, Any]) -> str | None:
     if not (found := metrics.get("bursts")) or not found["bursts"]:
@@ -31,6 +33,14 @@ def leak_warning(metrics: dict[str, Any]) -> str | None:
         f"{text} On the other {counted(clean['images'], 'image')}, it scores "
         f"{percent(clean['balanced_accuracy'])} over all classes{rare}."
     )
+
+
+def leaks_matter(metrics: dict[str, Any]) -> bool:
+    """A stray look-alike that leaves the score where it was is worth a mention, not an alarm."""
+    found = metrics["bursts"]
+    clean = (found.get("without_leaks") or {}).get("balanced_accuracy")
+    flattered = clean is not None and metrics["balanced_accuracy"] - clean >= _NOTICEABLE
+    return bool(flattered or found["leaks"] > _MANY_LEAKS * metrics["images"])
 
 
 def extra_data(metrics: dict[str, Any]) -> list[str]:

@@ -63,7 +63,7 @@ def show_scores(metrics: dict[str, Any], *, just_trained: bool = True) -> None:
     if low := understated(metrics):
         say(wording.understated(low))
     if leaks := notes.leak_warning(metrics):
-        warn(leaks)
+        (warn if notes.leaks_matter(metrics) else say)(leaks)
 
 
 def show_change(against: dict[str, Any]) -> None:
