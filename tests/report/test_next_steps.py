@@ -51,7 +51,6 @@ def test_confused_common_classes_call_for_adapters_with_the_same_data(tmp_path):
 
 
 @pytest.mark.parametrize("missed", [{"it's rare": 4}, {"-1": 4, "it's rare": 1}])
-@pytest.mark.xfail(reason="needs suggest and review")
 def test_weak_rare_classes_call_for_more_images(tmp_path, missed):
     steps = parsed(run_with(tmp_path / "run", missed, confidence=0.95))
     assert [name for name, _ in steps] == [
