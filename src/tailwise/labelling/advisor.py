@@ -15,7 +15,6 @@ from tailwise.labelling.labels_file import Decision
 from tailwise.labelling.picking import Bursts, Picker
 from tailwise.labelling.survey import Survey
 
-_PICKS_PER_NEW_KIND = 3
 _MOST_IN_A_KIND = 24
 _CHECKED_TOGETHER = 128
 
@@ -25,6 +24,7 @@ class Pick(NamedTuple):
     suggested: str
     confidence: float
     why: str
+    strange: bool = False  # it may be of a new class
 
 
 class Advisor:
@@ -79,16 +79,17 @@ class Advisor:
     def suggest(self, count: int, skip: Iterable[int] = ()) -> list[Pick]:
         """Images for the smallest classes, mixed with one of each possible new class."""
         picker = Picker(self._bursts, skip)
-        filling = (
-            self.describe(row, self._why_fill(row))
-            for row in strategies.small_classes_first(self._survey, picker.rows, picker.take)
-        )
+
+        def filling(sure: bool) -> Iterator[Pick]:
+            for row in strategies.small_classes_first(self._survey, picker.rows, picker.take, sure):
+                yield self.describe(row, self._why_fill(row))
+
         strange = (
-            self.describe(row, _why_strange(len(cluster)))
+            self._stranger(row, cluster)
             for cluster in self._clusters(picker)
             if picker.take(row := int(cluster[0]))
         )
-        return list(islice(_in_turn([*[filling] * (_PICKS_PER_NEW_KIND - 1), strange]), count))
+        return list(islice(_in_turn([strange, filling(sure=True), filling(sure=False)]), count))
 
     def find(self, classes: Sequence[str], count: int, skip: Iterable[int] = ()) -> list[Pick]:
         """The likeliest images of each of these classes, in turn."""
@@ -136,7 +137,7 @@ class Advisor:
         picker = Picker(self._bursts, skip)
         kinds = (
             [
-                self.describe(row, _why_strange(len(cluster)))
+                self._stranger(row, cluster)
                 for row in filter(picker.take, cluster[:_MOST_IN_A_KIND].tolist())
             ]
             for cluster in self._clusters(picker)
@@ -181,6 +182,11 @@ class Advisor:
         distinct = self._bursts.one_of_each(picker.rows, self._survey.fit)
         return strategies.strange_clusters(self._survey, distinct)
 
+    def _stranger(self, row: int, cluster: Tensor) -> Pick:
+        others = counted(len(cluster) - 1, "other unlabelled image")
+        why = f"May be a new class: it is more like {others} than like any labelled one."
+        return self.describe(row, why)._replace(strange=True)
+
     def _why_fill(self, row: int) -> str:
         survey = self._survey
         name, rival = self._classes[survey.best[row]], self._classes[survey.rival[row]]
@@ -203,11 +209,6 @@ def check_classes(names: Sequence[str], classes: Sequence[str]) -> None:
 
 def _without(rows: Tensor, numbers: Iterable[int]) -> Tensor:
     return rows[~torch.isin(rows, torch.tensor(list(numbers), dtype=torch.long))]
-
-
-def _why_strange(size: int) -> str:
-    others = counted(size - 1, "other unlabelled image")
-    return f"May be a new class: it is more like {others} than like any labelled one."
 
 
 def _best_first(picker: Picker, merit: Tensor) -> Iterator[int]:

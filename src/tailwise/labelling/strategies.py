@@ -14,11 +14,9 @@ Take = Callable[[int], bool]
 _STRANGEST, _FELLOWS = 2048, 3
 
 
-def small_classes_first(survey: Survey, rows: Tensor, take: Take) -> Iterator[int]:
-    """Always for the class that is then smallest: the image least surely taken for it."""
-    rows = rows[survey.margin[rows].argsort(stable=True)]
-    rows = rows[survey.best[rows].argsort(stable=True)]
-    queues = rows.split(torch.bincount(survey.best[rows], minlength=len(survey.counts)).tolist())
+def small_classes_first(survey: Survey, rows: Tensor, take: Take, sure: bool) -> Iterator[int]:
+    """Always for the class that is then smallest: the image most, or least, surely taken for it."""
+    queues = survey.by_class(rows, sure)
     waiting = [(count, number, 0) for number, count in enumerate(survey.counts.tolist())]
     heapq.heapify(waiting)
     while waiting:

@@ -55,6 +55,12 @@ class Survey:
         """Unit vectors, in the coordinates in which every class is about round."""
         return normalize(self._head.embed(features))
 
+    def by_class(self, rows: Tensor, sure: bool = True) -> tuple[Tensor, ...]:
+        """For each class, the `rows` that are taken for it: the surest first, or the least sure."""
+        rows = rows[self.margin[rows].argsort(descending=sure, stable=True)]
+        sizes = torch.bincount(self.best[rows], minlength=len(self.counts))
+        return rows[self.best[rows].argsort(stable=True)].split(sizes.tolist())
+
     def cosines_with(self, directions: Tensor) -> Tensor:
         """For every image, its highest cosine with any of a few directions."""
         weights = self._head.transform @ directions.T
