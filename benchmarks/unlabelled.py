@@ -11,7 +11,7 @@ POOLS = ("The other nine tenths", "Its mix reversed", "A fifth of its classes un
 def classifiers(seed):
     """For each pool: its size, and the results of training without it and with it."""
     random, home = np.random.default_rng(seed), WORK / f"tenth-{seed}"
-    classes = [random.permutation(np.flatnonzero(NAMES == name)) for name in np.unique(NAMES)]
+    classes = [random.permutation(np.flatnonzero(name == NAMES)) for name in np.unique(NAMES)]
     classes.sort(key=len, reverse=True)
     labelled = [rows[: max(1, round(len(rows) / 10))] for rows in classes]
     rest = [rows[len(some) :] for rows, some in zip(classes, labelled, strict=True)]

@@ -73,6 +73,15 @@ def predict_more(prior):
     return command
 
 
+def suggest_to(count):
+    def suggest(data, out):
+        if not (run := out.with_name("run")).exists():
+            tailwise.train(OLD / "photos", run, **PX)
+        tailwise.suggest(run, data, out / "s.csv", count=count)
+
+    return suggest
+
+
 def copy_old_run(data, out):
     shutil.copytree(OLD / "run", out, dirs_exist_ok=True)
 
@@ -104,6 +113,7 @@ COMMANDS = {
         lambda data, out: tailwise.embed(data, out / "f.npz", backbone="pixels", image_size=4),
         lambda data, out: tailwise.embed(data, out / "f.npz", backbone="pixels", image_size=5),
     ),
+    "suggest": Row(suggest_to(1), suggest_to(2)),
     "inspect": Row(lambda _, out: tailwise.inspect(OLD / "photos", out), tailwise.inspect),
     "evaluate": Row(
         lambda _, out: tailwise.evaluate(OLD / "run", OLD / "photos", out=out),

@@ -168,6 +168,7 @@ def test_a_labelled_image_is_judged_without_itself():
     [
         {"common": 400, "usual": 200, "rare": 15},
         {"common": 10, "usual": 100, "rare": 400},
+        {"common": 400, "usual": 200, "rare": 15, "new": 200},
         {"common": 400, "usual": 200},
     ],
     ids=["same mix", "reversed", "unknown class", "absent class"],

@@ -8,11 +8,13 @@ import pytest
 from faults import contents
 from helpers import QUICK, read_rows, write_folder
 from PIL import Image
+from shortcuts import no_report  # noqa: F401
 
 import tailwise
 from tailwise import TailwiseError
 from tailwise.data.spreadsheet import write_csv
 
+pytestmark = pytest.mark.usefixtures("no_report")
 HEADER = ["path", "suggested", "confidence", "why", "label"]
 
 

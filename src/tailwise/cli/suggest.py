@@ -1,5 +1,6 @@
 """tailwise suggest"""
 
+import os
 import shlex
 from collections import Counter
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Annotated
 import tailwise
 from tailwise.cli._app import Device, InputFlags, Overwrite, about, app, given
 from tailwise.console import counted, some_of
+from tailwise.data import run_folder
+from tailwise.files import read_json
 from tailwise.report.terminal import say
 
 
@@ -37,12 +40,15 @@ def suggest(
     rows = tailwise.suggest(run, pool, out, count=count, find=find, like=like, **chosen)
     classes = [name for name, _ in Counter(row["suggested"] for row in rows).most_common()]
     say(f"Wrote {counted(len(rows), 'suggestion')} to {out}, most often for {some_of(classes)}.")
-    earlier, labels = labels_of(run), shlex.quote(str(out))
-    say("Fill in the label column, leaving it empty where you are not sure. Then train again:")
+    earlier, labels = labels_of(run), out
+    say("Fill in the label column, leaving it empty where you are not sure. Then train again.")
     if earlier and earlier.resolve() == out.resolve().parent:
-        labels = shlex.quote(str(out.parent))
+        labels = out.parent
     elif earlier and earlier.resolve() != out.resolve():
         say(f"To keep the labels of {earlier} too, have both in one folder, LABELS.")
-        labels = "LABELS"
-    recipe = shlex.quote(str((run if run.is_dir() else run.parent) / "config.toml"))
-    say(f"  tailwise train DATA --recipe {recipe} --labels {labels} --out NEW_RUN")
+        labels = Path("LABELS")
+    folder = run_folder.current(run)
+    details = read_json(file) if (file := folder / run_folder.DETAILS).exists() else {}
+    data = details["data"] if os.path.exists(details.get("data", "")) else "DATA"
+    options = ["--recipe", folder / run_folder.CONFIG, "--labels", labels, "--out", "NEW_RUN"]
+    say(f"  tailwise train {shlex.join(map(str, [data, *options]))}")

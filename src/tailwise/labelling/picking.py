@@ -10,6 +10,7 @@ from tailwise.labelling.scenes import MOST_IN_BURST, Closeness
 
 # In the units of `Closeness`. Passing over an image for this round costs less than for good.
 SAME_SCENE, _NEAR_A_PICK = 0.5, 0.75
+_NEAR_IN_SEQUENCE = 1.5  # between neighbouring files, in a pool that is mostly bursts
 _FILES_SEARCHED = 2048  # on each side of an image, for the rest of its burst
 
 
@@ -28,6 +29,12 @@ class Bursts:
         # Groups that the user gave are believed before the bursts that were found.
         given = (groups != 0) & (sizes[group] <= MOST_IN_BURST)
         self.numbers = (count + first[group]).where(given, gallery.scenes.bursts(count))
+        # Of the bursts that were found. Groups that were given leave nothing to guess.
+        lengths = self.numbers.bincount()[self.numbers].where(~given, 1)[gallery.known :].float()
+        mostly_bursts = len(lengths) and lengths.median() > 1
+        self.usual_length = (
+            int(lengths.sort().values[3 * len(lengths) // 4]) if mostly_bursts else 1
+        )
         decided = (labels != UNLABELLED).nonzero()[:, 0]
         self.unspent = ~torch.isin(self.numbers, self.numbers[decided])
         self._seen = torch.cat([self.points[decided], gallery.test_scenes])
@@ -62,7 +69,7 @@ class Picker:
         skipped = torch.tensor([n for n in skip if 0 <= n < len(bursts.numbers)], dtype=torch.long)
         passed = torch.isin(bursts.numbers, bursts.numbers[skipped])
         self.rows = (bursts.unspent & ~passed).nonzero()[:, 0]
-        self._taken = bursts.points[:0]
+        self._taken, self._rows_taken = bursts.points[:0], self.rows[:0]
         self._spent: set[int] = set()
         self._repeats: dict[int, bool] = {}
 
@@ -80,8 +87,14 @@ class Picker:
         if self._repeats[row]:
             self._spent.add(burst)
             return False
-        if bursts.closeness.nearest(torch.tensor([row]), self._taken) < _NEAR_A_PICK:
+        if self._is_near_a_pick(row):
             return False
         self._spent.add(burst)
         self._taken = torch.cat([self._taken, bursts.points[row, None]])
+        self._rows_taken = torch.cat([self._rows_taken, torch.tensor([row])])
         return True
+
+    def _is_near_a_pick(self, row: int) -> bool:
+        closeness = self._bursts.closeness(torch.tensor([row]), self._taken)[0]
+        beside = (self._rows_taken - row).abs() < self._bursts.usual_length
+        return bool((closeness < torch.where(beside, _NEAR_IN_SEQUENCE, _NEAR_A_PICK)).any())
