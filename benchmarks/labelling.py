@@ -7,7 +7,7 @@ From 500 random labels, ten rounds of 100. `suggest` reads the run's labels afre
 import numpy as np
 import torch
 from common import RESULTS, percent, save
-from labelling_runs import NAMES, PATHS, WORK, features, table, test_score, trained
+from labelling_runs import NAMES, PATHS, WORK, balanced_score, features, table, trained
 
 import tailwise
 from tailwise.data.spreadsheet import read_csv
@@ -77,7 +77,7 @@ def draw(scores):
 def main():
     runs = [classifiers(seed) for seed in SEEDS]
     scores = {
-        way: {count: [test_score(run[way][count]) for run in runs] for count in runs[0][way]}
+        way: {count: [balanced_score(run[way][count]) for run in runs] for count in runs[0][way]}
         for way in SCORED
     }
     counts, random = list(scores["Random"]), [np.mean(s) for s in scores["Random"].values()]

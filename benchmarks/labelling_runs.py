@@ -61,7 +61,7 @@ def features(split):
     return rows, np.array([path.parent.name for path in paths])
 
 
-def test_score(classifier, among=NAMES):
+def balanced_score(classifier, among=NAMES):
     """Accuracy on the balanced test split. A class that was never labelled scores nothing."""
     x, truth = features("test")
     best = classifier.calibration.balanced_logits(classifier.scorer(x)[0]).argmax(1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from common import percent, save
-from labelling_runs import NAMES, WORK, table, test_score, trained
+from labelling_runs import NAMES, WORK, balanced_score, table, trained
 
 SEEDS = range(3)
 POOLS = ("The other nine tenths", "Its mix reversed", "A fifth of its classes unknown")
@@ -35,7 +35,8 @@ def main():
     rows = []
     for name, *runs in zip(POOLS, *(list(classifiers(seed)) for seed in SEEDS), strict=True):
         before, after = (
-            np.array([test_score(run[place], run[1].classes) for run in runs]) for place in (1, 2)
+            np.array([balanced_score(run[place], run[1].classes) for run in runs])
+            for place in (1, 2)
         )
         kept = sum(metrics["unlabelled"]["kept"] for *_, metrics in runs)
         figures = [percent(before), percent(after), percent(after - before)]

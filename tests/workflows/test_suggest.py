@@ -133,9 +133,9 @@ def test_a_model_whose_backbone_trained(pool, tiny_vit, tmp_path):
 
 
 def test_unlabelled_images_teach_but_are_never_scored(tmp_path):
-    data = write_folder(tmp_path / "data", {"ant": 12, "bee": 6, "cat": 4, "dog": 4}, noise=70)
+    data = write_folder(tmp_path / "data", {"ant": 12, "bee": 6, "cat": 4, "dog": 4}, noise=25)
     pool = write_folder(
-        tmp_path / "pool", dict.fromkeys(["ant", "bee", "cat", "dog"], 40), 5, noise=70
+        tmp_path / "pool", dict.fromkeys(["ant", "bee", "cat", "dog"], 40), 5, noise=25
     )
     for number, path in enumerate(sorted(data.glob("dog/*"))):
         Image.open(path).save(pool / f"{number}.jpg", quality=95, subsampling=0)

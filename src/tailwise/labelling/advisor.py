@@ -16,7 +16,7 @@ from tailwise.labelling.picking import Bursts, Picker
 from tailwise.labelling.survey import Survey
 
 _MOST_IN_A_KIND = 24
-_CHECKED_TOGETHER = 128
+_CHECKED_TOGETHER, _ROWS_AT_ONCE = 128, 4096
 
 
 class Pick(NamedTuple):
@@ -172,11 +172,14 @@ class Advisor:
         return self._bursts.mates(number) if number < len(self._labels) else []
 
     def _members(self, name: str) -> tuple[Tensor, Tensor]:
-        """A class's images, and for every image how typical of it that is."""
+        """A class's images, and how typical of it each is, by its number."""
+        survey, typical = self._survey, torch.zeros(len(self._labels))
         if not self.counts.get(name):
-            return self._labels[:0], self._survey.fit
-        mean = self._survey.means[number := self._classes.index(name), None]
-        return (self._labels == number).nonzero()[:, 0], self._survey.cosines_with(mean)
+            return self._labels[:0], typical
+        rows = (self._labels == (number := self._classes.index(name))).nonzero()[:, 0]
+        for some in rows.split(_ROWS_AT_ONCE):
+            typical[some] = survey.directions(survey.features[some]) @ survey.means[number]
+        return rows, typical
 
     def _clusters(self, picker: Picker) -> Iterator[Tensor]:
         distinct = self._bursts.one_of_each(picker.rows, self._survey.fit)

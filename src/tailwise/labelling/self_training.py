@@ -4,6 +4,7 @@ Every class takes its own surest images, up to a quota. One threshold for all wo
 common classes, and shares of the pool would assume that it has the labelled mix.
 """
 
+import torch
 from torch import Tensor
 
 from tailwise.labelling.survey import Survey

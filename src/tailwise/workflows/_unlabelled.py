@@ -89,7 +89,7 @@ class _Teacher:
         self.checksum = zlib.crc32(self._matrix[rows].numpy().tobytes(), self.checksum)
 
     def set_aside(self, decisions: Sequence[Decision]) -> None:
-        """Every labelled image is held out by some fold, so none may have a relative in the pool."""
+        """Some fold holds out each labelled image, so none may have a relative in the pool."""
         gallery, count = self._gallery, len(self._gallery)
         bursts, groups = Bursts(gallery, gallery.labels(count)), gallery.groups(count)
         pool = torch.arange(gallery.known, count)

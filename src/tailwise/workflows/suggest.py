@@ -74,9 +74,9 @@ def suggest(
             picks = advisor.suggest(count)
         if not picks:
             raise TailwiseError(
-                f"There is nothing to suggest. Of the pool's {console.counted(len(listing), 'image')}"
-                f", {gallery.unreadable:,} could not be read, and the rest are known to the run or "
-                "repeat a scene that it has. Give a pool of new images."
+                f"There is nothing to suggest: {gallery.unreadable:,} of the pool's "
+                f"{console.counted(len(listing), 'image')} could not be read, and the rest are "
+                "known to the run or repeat a scene that it has. Give a pool of new images."
             )
         if len(picks) < count:
             console.note(f"The pool has only {console.counted(len(picks), 'scene')} to offer.")
