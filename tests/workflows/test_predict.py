@@ -1,12 +1,13 @@
 import importlib
 import json
+import runpy
 import shutil
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import AWKWARD_NAMES, FIXTURES, QUICK, picture, read_rows, write_folder
+from helpers import AWKWARD_NAMES, FIXTURES, QUICK, ROOT, picture, read_rows, write_folder
 from PIL import Image
 from shortcuts import no_report, run_command  # noqa: F401
 
@@ -327,3 +328,13 @@ def test_users_text_stays_text(cli, tmp_path):
         assert set(tailwise.inspect(tmp_path / table, label_column=column)["classes"]) == set(
             AWKWARD_NAMES
         )
+
+
+def test_the_cleanlab_example_finds_a_misfiled_image(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("cleanlab")
+    data = write_folder(tmp_path / "data", {"ant": 20, "bee": 15, "cat": 1}, noise=10)
+    (data / "ant/0-3.png").rename(data / "bee/misfiled.png")
+    tailwise.train(data, tmp_path / "run", **QUICK)
+    monkeypatch.setattr("sys.argv", ["with_cleanlab.py", str(tmp_path / "run")])
+    runpy.run_path(str(ROOT / "examples/with_cleanlab.py"))
+    assert capsys.readouterr().out == f"{data / 'bee/misfiled.png'}: labelled bee, looks like ant\n"

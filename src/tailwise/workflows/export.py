@@ -39,6 +39,7 @@ def export(
             "give the estimated counts as a table."
         )
 
+    from tailwise.features.transformer import is_known
     from tailwise.inference.onnx_file import write_onnx
     from tailwise.inference.priors import read_prior
     from tailwise.models.model_file import load_model
@@ -51,6 +52,11 @@ def export(
             "Train it with a val split or --holdout 0.1."
         )
     precision = precision or model.precision
+    if precision == "int8" and not is_known(model.backbone.spec):
+        raise TailwiseError(
+            f"{model.backbone.spec.name} has no int8 form; DINOv2 and ViT backbones do. "
+            "Leave out --precision."
+        )
     if precision != model.precision:
         console.warn(
             f"This model was fitted on {model.precision} features. In {precision}, a few "
