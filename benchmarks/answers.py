@@ -128,7 +128,7 @@ def folder(runs, scratch):
 
 
 def memory(runs, scratch):
-    random, files, sizes = np.random.default_rng(0), [], (4000, 40_000)
+    random, files, sizes = np.random.default_rng(0), [], (2000, 20_000)
     for number in range(sizes[1]):
         (home := scratch / f"images/{number % 100}").mkdir(parents=True, exist_ok=True)
         files.append(home / f"{number}.bmp")

@@ -1,86 +1,58 @@
 """Which score best tells classes that were left out of training from known ones (AUROC)?
 
-Cross-validated on the training parts, with the closed-form head, so that many fits stay cheap.
+The choice rests on the cross-validated columns. The test split is only reported.
 """
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import torch
-from common import data, save
+from common import DATA_SETS, Features, save
 from sklearn.metrics import roc_auc_score
-from torch.nn.functional import normalize
 
-from tailwise.config import resolve
-from tailwise.data.reading import read_training_data
-from tailwise.data.split import assign_folds
-from tailwise.features.encoder import Encoder
-from tailwise.heads.closed_form import closed_form
+from tailwise.heads.examples import Examples
+from tailwise.heads.trained import train_head
 from tailwise.metrics._scores import balanced_weights
-from tailwise.models.classifier import Scorer
-from tailwise.models.readout import default_taps
-from tailwise.workflows._embedding import embed_entries, new_backbone
-
-SETS = {
-    "cifar100-lt": ("train", {}),
-    "caltech-photos": ("", {}),
-    "fashion-lt": ("train", {}),
-    "signs": ("tracks.csv", {"group_column": "track"}),
-}
-SHIPPED = "**vMF mixture density, lowered for long vectors**"
 
 
-def fitted(x, y):
-    labels = y.unique(return_inverse=True)[1]
-    return Scorer.around(closed_form(x, labels, int(labels.max()) + 1), x, labels)
-
-
-def area(known, unknown, known_labels, unknown_labels):
-    weights = np.concatenate([balanced_weights(y.numpy()) for y in (known_labels, unknown_labels)])
-    truth = [1] * len(known) + [0] * len(unknown)
-    return roc_auc_score(truth, torch.cat([known, unknown]), sample_weight=weights)
-
-
-def separation(wide, width, y, held, left_out):
-    """Train on the rows that are neither `held` nor of a class that is `left_out`."""
-    x, training, scored = wide[:, :width], ~held & ~left_out, held | left_out
-    scorer, new = fitted(x[training], y[training]), left_out[scored]
-    scores, shipped = scorer(x[scored])
-    old, asked = (normalize(scorer.head.embed(x[rows])) for rows in (training, scored))
-    nearest = (asked @ old.T).topk(5).values
+def separation(own, offset, training, x, y):
+    """Train on the rows `training`, less every fifth class from `offset`, and score x."""
+    rows = training & (own.y["train"] % 5 != offset)
+    features, labels = own.x["train"][rows], own.y["train"][rows].unique(return_inverse=True)[1]
+    examples = replace(
+        Examples.of(features, labels, int(labels.max()) + 1), mixed=own.examples.mixed
+    )
+    scorer = train_head(examples, own.options()).scorer
+    scores, shipped = scorer(x)
     scorer.density.radius.zero_()
     candidates = {
-        SHIPPED: shipped,
-        "The same, with the inner blocks' features": fitted(wide[training], y[training])(
-            wide[scored]
-        )[1],
-        "vMF mixture density": scorer(x[scored])[1],
-        "Nearest training image": nearest[:, 0],
-        "Mean of the five nearest": nearest.mean(1),
+        "**vMF mixture density, lowered for long vectors**": shipped,
+        "vMF mixture density": scorer(x)[1],
         "Maximum logit": scores.amax(1),
         "Energy (logsumexp)": scores.logsumexp(1),
         "Maximum softmax probability": scores.softmax(1).amax(1),
     }
-    labels = y[scored][~new], y[scored][new]
-    areas = {name: area(values[~new], values[new], *labels) for name, values in candidates.items()}
-
-    whole, classes = fitted(x[~held], y[~held]), y[~held].unique()
-    terms = whole.density.by_class(whole.head.embed(x[held]))
-    without = terms.masked_fill(y[held, None] == classes, -torch.inf).logsumexp(1)
-    imitated = area(terms.logsumexp(1), without, y[held], y[held])
-    return areas | {"The report's estimate of the first row": imitated}
+    weights = balanced_weights(y.numpy())
+    return {
+        k: roc_auc_score(y % 5 != offset, v, sample_weight=weights) for k, v in candidates.items()
+    }
 
 
-backbone, rows = new_backbone(resolve({})), defaultdict(list)
-encoder = Encoder(backbone, default_taps(backbone), "auto", torch.device("cpu"))
-for name, (part, options) in SETS.items():
-    manifest = read_training_data(data(name) / part, resolve(options))
-    assign_folds(entries := manifest.used("train"), 0)
-    examples = embed_entries(encoder, entries).examples(manifest)
-    features, y = examples.matrix[examples.rows], examples.labels
-    folds = torch.tensor([-1 if entry.fold is None else entry.fold for entry in entries])
-    runs = [separation(features, encoder.widths[0], y, folds == i, y % 5 == i) for i in range(5)]
-    for score in runs[0]:
-        rows[score].append(np.mean([run[score] for run in runs]))
-table = [[score, *(f"{n:.3f}" for n in (*means, np.mean(means)))] for score, means in rows.items()]
-save("unknown", ["Score", *SETS, "Mean"], table)
+sets, columns = [Features(name) for name in DATA_SETS], []
+for own in sets:
+    folds, x, y = torch.tensor(own.folds), own.x["train"], own.y["train"]
+    masks = [(folds == i) | (y % 5 == i) for i in range(5)]
+    columns.append([separation(own, i, folds != i, x[m], y[m]) for i, m in enumerate(masks)])
+cifar, everything = sets[0], torch.tensor(True)
+columns.append(
+    [separation(cifar, i, everything, cifar.x["test"], cifar.y["test"]) for i in range(5)]
+)
+
+rows = defaultdict(list)
+for name in columns[0][0]:
+    *crossed, test = ([run[name] for run in column] for column in columns)
+    rows[name] = [f"{np.mean(values):.3f}" for values in (*crossed, crossed, test)]
+    rows[name][-1] += f" ({min(test):.3f} to {max(test):.3f})"
+header = ["Score", *DATA_SETS, "Mean", "cifar100-lt test split"]
+save("unknown", header, [[name, *figures] for name, figures in rows.items()])
