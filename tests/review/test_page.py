@@ -106,6 +106,8 @@ def label_and_retrain(site, page):
     press(page, "r", "Enter")
     expect(page.locator("#retrain")).to_have_attribute("data-phase", "running")
     trained_with = dict(expected)
+    press(page, "x")  # labelling goes on meanwhile
+    expected[mistake] = ""
     expect(page.locator("#retrain")).to_contain_text("See what changed", timeout=600_000)
     manifest = read_rows(site.run / "manifest.csv")
     changed = {r["path"].rpartition("/")[2]: r["label"] for r in manifest if r["origin"]}

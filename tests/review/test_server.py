@@ -12,7 +12,8 @@ from PIL import Image
 from shortcuts import no_report  # noqa: F401
 
 import tailwise
-from tailwise import TailwiseError
+from tailwise import TailwiseError, console
+from tailwise.review_page import retraining
 from tailwise.review_page.results import Results
 from tailwise.workflows import _pool, review
 
@@ -129,6 +130,14 @@ def test_a_training_that_fails_or_is_stopped_leaves_the_run(site):
         outcome = site.until(lambda state: state["training"]["outcome"])["training"]["outcome"]
     assert outcome["failure"].startswith(f"Error: {empty}")
     assert contents(site.run) == before
+
+
+def test_the_progress_that_training_prints_is_understood(monkeypatch, capsys):
+    monkeypatch.setattr(console, "_SECONDS_BETWEEN_LOG_LINES", -1)
+    with console.progress("Cross-validating, fold 1 of 5", 12_000) as advance:
+        advance(3000)
+    found = retraining._PROGRESS.fullmatch(capsys.readouterr().err.strip())
+    assert found.groups() == ("Cross-validating, fold 1 of 5", "3,000", "12,000")
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ export const number = (value) => value.toLocaleString("en");
 
 export const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 
-export const percent = (share) => `${Math.round(100 * share)}%`;
+export const percent = (share, decimals = 0) => `${(100 * share).toFixed(decimals)}%`;
 
 let fading;
 

@@ -54,17 +54,17 @@ const running = () => [
 ];
 
 function changes(title, rows) {
-  const signed = (change) => `${change > 0 ? "+" : change < 0 ? "−" : ""}${Math.abs(100 * change).toFixed(0)}`;
+  const signed = (change) => `${change > 0 ? "+" : change < 0 ? "−" : ""}${Math.abs(100 * change).toFixed(1)}`;
   const row = ({ name, images, before, after, change, verdict }) =>
     make(
       "tr",
       make("th", name),
       make("td", images),
-      make("td", before == null ? "" : percent(before)),
-      make("td", after == null ? "" : percent(after)),
+      make("td", before == null ? "" : percent(before, 1)),
+      make("td", after == null ? "" : percent(after, 1)),
       make("td", { class: verdict === "better" || verdict === "worse" ? verdict : "soft" }, change == null ? verdict : change ? `${signed(change)}, ${verdict}` : "none"),
     );
-  const header = [title, "Training images", "Before", "After", "Change in points"].map((text) => make("th", text));
+  const header = [title, rows[0].images ? "Images" : "", "Before", "After", "Change in points"].map((text) => make("th", text));
   return make("table", make("thead", make("tr", header)), make("tbody", rows.map(row)));
 }
 
@@ -74,7 +74,7 @@ function result({ failure, verdict, basis, warnings, groups, classes }) {
   return [
     make("h2", "What changed"),
     make("p.lead", verdict),
-    make("div.scroll", { tabindex: "0" }, groups.length > 0 && changes("Recall", groups), classes.length > 0 && changes("Class", classes)),
+    make("div.scroll", { tabindex: "0" }, groups.length > 0 && changes("Recall", groups), classes.length > 0 && changes("Recall by class", classes)),
     make("p.soft", basis),
     warnings.length > 0 && make("details", make("summary", counted(warnings.length, "warning")), make("pre", warnings.join("\n"))),
     buttons,
