@@ -28,6 +28,7 @@ def groups(desk: Desk, asked: Json) -> list[Json]:
     match kind:
         case "suggested":
             picks = advisor.suggest(_PICKS, passed)
+            shelf.strange = {pick.number for pick in picks if pick.strange}
             return shelf.by_class(_why(picks), {pick.number: pick.suggested for pick in picks}.get)
         case "doubtful":
             return shelf.by_class(_why(advisor.doubtful(_PICKS, passed)), advisor.label_of)
@@ -87,11 +88,14 @@ class _Shelf:
 
     def __init__(self, desk: Desk) -> None:
         self._desk, self.advisor, self.standing = desk, desk.advisor(), desk.standing()
+        self._ranks: dict[int, int] = {}  # the order in which the advisor gave the images
+        self.strange: set[int] = set()  # under a class, although they may be of a new one
 
     def by_class(self, reasons: _Reasons, class_of: Callable[[int], str | None]) -> list[Json]:
         """The class of the best pick comes first."""
         sorted_out: dict[str, dict[int, str]] = defaultdict(dict)
         for number, why in reasons.items():
+            self._ranks[number] = len(self._ranks)
             sorted_out[class_of(number) or ""][number] = why
         return [
             self.group(name, some, self._examples(name, some), "known images")
@@ -124,6 +128,8 @@ class _Shelf:
                 "path": picture.path,
                 "name": os.path.basename(picture.path),
                 "why": reasons[number],
+                "rank": self._ranks.setdefault(number, len(self._ranks)),
+                "strange": number in self.strange,
                 "trained": picture.label,
                 "saved": decision.label if decision else None,
                 "guesses": [{"name": name, "confidence": sure} for name, sure in guesses],

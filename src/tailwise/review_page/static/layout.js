@@ -3,17 +3,28 @@
 const SMALLEST_SIDE = 24;
 
 // Returns rows of strips. A strip is one cell of known images, then some of a group's items.
+// The best-ranked items get the places, whichever groups they are in.
 export function pack(groups, columns, height) {
+  const chosen = new Set();
+  for (const item of groups.flatMap((group) => group.items).sort((a, b) => a.rank - b.rank)) {
+    chosen.add(item);
+    if (!arranged(groups, chosen, columns, height)) chosen.delete(item);
+  }
+  return arranged(groups, chosen, columns, height);
+}
+
+// Null if they do not all fit.
+function arranged(groups, chosen, columns, height) {
   const rows = Array.from({ length: height }, () => []);
   const used = (row) => row.reduce((cells, strip) => cells + 1 + strip.items.length, 0);
   const room = (row) => columns - 1 - used(row);
   for (const group of groups) {
-    const left = [...group.items];
+    const left = group.items.filter((item) => chosen.has(item));
     for (let part = 0; left.length; part++) {
       const empty = rows.find((row) => !row.length);
       const fitting = rows.find((row) => room(row) >= left.length);
-      const row = part ? empty : (fitting ?? empty ?? rows.find((row) => room(row) > 0));
-      if (!row) break;
+      const row = part ? empty : (fitting ?? empty);
+      if (!row) return null;
       row.push({ group, part, column: used(row), items: left.splice(0, room(row)) });
     }
   }
