@@ -163,4 +163,4 @@ def _usual_share(held: HeldOut, limit: float, numbers: Floats) -> float:
     if np.isnan(held.familiarity).all():
         return _USUALLY_UNFAMILIAR
     rates = class_means(held.labels, held.familiarity < limit, len(numbers))
-    return float(np.average(np.nan_to_num(rates, nan=np.nanmean(rates)), weights=numbers))
+    return float(np.average(np.nan_to_num(rates, nan=float(np.nanmean(rates))), weights=numbers))

@@ -88,5 +88,5 @@ def _lowest_kept(scores: Floats, weights: Floats, missed: float) -> float:
     """The highest threshold that leaves no more than the share `missed` of the weight below it."""
     order = np.argsort(scores)
     below = np.searchsorted(weights[order].cumsum() / weights.sum(), missed + 1e-9, "right")
-    lowest = float(scores[order[min(below, len(order) - 1)]])
+    lowest = float(scores[order[min(int(below), len(order) - 1)]])
     return -np.inf if missed < -1e-9 or lowest <= LEAST_LOG_PROBABILITY else lowest
