@@ -38,7 +38,7 @@ def test_help_and_inspect_load_no_torch_and_redirected_json_is_utf_8(tmp_path):
         ("evaluate RUN/metrics.json DATA", "not a tailwise model"),
         ("evaluate RUN DATA --only ant yak", "'yak'"),
         ("evaluate RUN DATA --prior uniform", "balanced, train, estimate"),
-        ("predict RUN DATA --out OUT.xlsx", ".csv or .jsonl"),
+        ("predict RUN DATA --out OUT.txt", ".csv"),
         ("predict RUN missing --out OUT.csv", "does not exist"),
         ("predict RUN DATA --out RUN/predictions.csv", "part of a run"),
         ("export RUN --out OUT.onnx --prior estimate", "needs images"),

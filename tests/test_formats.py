@@ -28,6 +28,7 @@ def assert_predicts(run, images, records):
     # Another CPU's rounding can move an activation to the next of its 256 levels.
     tolerance = 0.02 if run.startswith("int8") else 1e-4
     for now, then in zip(found, records, strict=True):
+        assert now.get("candidates") == then.pop("candidates", None)
         assert {key: now[key] for key in then} == pytest.approx(then, abs=tolerance), run
 
 

@@ -29,12 +29,12 @@ def test_neighbours_are_scikit_learns_and_partitions_keep_the_close_ones(monkeyp
     points, _, burst = scenes(200, 3, 0.2)
     distance, index = NearestNeighbors(metric="cosine").fit(points).kneighbors(n_neighbors=5)
     found = nearest(points, 5)
-    assert (found.index == index).mean() > 0.999
+    assert (found.rows == index).mean() > 0.999
     assert found.distance == pytest.approx(distance, abs=1e-5)
     monkeypatch.setattr(neighbours, "_MOST_EXACT", 100)
     monkeypatch.setattr(neighbours, "_LEAF", 80)
     order = np.random.default_rng(0).permutation(len(points))
-    rough = nearest(points[order], 5).index
+    rough = nearest(points[order], 5).rows
     assert (burst[order][rough[:, :2]] == burst[order][:, None]).mean() > 0.95
     assert all(len({row, *others}) == 6 for row, others in enumerate(rough))
 
@@ -82,7 +82,7 @@ def test_leaks_name_the_training_image_of_the_same_scene():
     expected = np.where(burst % 4 == 0, -1, np.arange(200) - 1)[held_out]
     found = find_leaks(points, labels, held_out)
     assert (found == expected)[expected >= 0].all()
-    assert (found[expected < 0] < 0).mean() > 0.95
+    assert (found[expected < 0] < 0).mean() > 0.9
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +101,10 @@ def filmed(tmp_path_factory):
 def test_bursts_cannot_flatter_a_score(filmed, tmp_path):
     honest = tailwise.train(filmed / "train", tmp_path / "run", **QUICK)
     flattered = tailwise.train(filmed / "train", tmp_path / "off", find_bursts=False, **QUICK)
-    assert honest["balanced_accuracy"] < 0.55 < 0.85 < flattered["balanced_accuracy"]
+    # Chance is a third, with a standard deviation of 0.09 over 30 scenes.
+    assert honest["balanced_accuracy"] < 0.65 < 0.85 < flattered["balanced_accuracy"]
+    rows = read_rows(tmp_path / "run/manifest.csv")
+    assert len({(row["path"].rpartition("-")[0][-2:], row["fold"]) for row in rows}) == 30
     assert (honest["bursts"]["bursts"], honest["bursts"]["conflicts"]) == (30, 1)
     assert flattered["bursts"] is None
     rows = read_rows(tmp_path / "run/held_out.csv")

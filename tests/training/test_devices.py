@@ -68,7 +68,7 @@ def entries(data):
 def test_a_whole_step_stays_on_the_device(given, entries, tiny_vit, monkeypatch):
     if given.pop("streamed", False):
         monkeypatch.setattr(sources, "_MOST_RESIDENT_BYTES", 0)
-    options = resolve(given | {"backbone": tiny_vit, "image_size": 8, "epochs": 1})
+    options = config.sized(resolve(given | {"backbone": tiny_vit, "image_size": 8, "epochs": 1}), 8)
     head = Head(HeadSpec.of(options, 16, 3))
     if options.mode == "frozen":
         with monkeypatch.context() as patch:  # SMOTE reads its distances once, before any step

@@ -40,7 +40,7 @@ def test_the_test_split_changes_nothing_in_the_model(data, run, tmp_path):
 def test_cross_validation_scores_every_class_it_can_and_gives_up_no_image(tmp_path):
     data = write_folder(tmp_path / "data", {"a": 30, "b": 2, "c": 1, "broken": 0})
     (data / "broken/x.png").write_bytes(b"")
-    metrics = tailwise.train(data, tmp_path / "run", **QUICK)
+    metrics = tailwise.train(data, tmp_path / "run", find_bursts=False, **QUICK)
     counts = {name: (c["train"], c["support"]) for name, c in metrics["per_class"].items()}
     assert (metrics["evaluated_on"], counts) == (
         "cross-validation",

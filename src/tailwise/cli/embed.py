@@ -1,7 +1,7 @@
 """tailwise embed"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tailwise
 from tailwise.cli._app import Device, Exactness, InputFlags, Overwrite, about, app, given
@@ -29,7 +29,7 @@ def embed(
     """Write each image's features, for use in other tools."""
     network = {"backbone": backbone, "image_size": image_size, "resize": resize}
     machine = {"device": device, "devices": devices, "precision": precision}
-    chosen = given(flags) | network | machine
+    chosen: dict[str, Any] = given(flags) | network | machine
     if done := tailwise.embed(input, out, run=run, overwrite=overwrite, **chosen):
         say(
             f"Wrote {done['width']:,} features for each of {counted(done['images'], 'image')} "

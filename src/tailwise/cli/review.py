@@ -1,7 +1,7 @@
 """tailwise review"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tailwise
 from tailwise.cli._app import Device, InputFlags, about, app, given
@@ -26,7 +26,7 @@ def review(
     flags: InputFlags = None,
 ) -> None:
     """Label new images and correct old ones in your browser, then retrain."""
-    chosen = given(flags) | {"labels": labels, "port": port, "browser": browser, "device": device}
-    saved = tailwise.review(run, pool, **chosen)
+    own: dict[str, Any] = {"labels": labels, "port": port, "browser": browser, "device": device}
+    saved = tailwise.review(run, pool, **given(flags), **own)
     if saved["images"]:
         say(f"{saved['labels']} has labels for {counted(saved['images'], 'image')}.")

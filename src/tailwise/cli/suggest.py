@@ -4,7 +4,7 @@ import os
 import shlex
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tailwise
 from tailwise.cli._app import Device, InputFlags, Overwrite, about, app, given
@@ -36,7 +36,7 @@ def suggest(
     """List the unlabelled images that are most worth labelling."""
     from tailwise.workflows._pool import labels_of
 
-    chosen = given(flags) | {"device": device, "overwrite": overwrite}
+    chosen: dict[str, Any] = given(flags) | {"device": device, "overwrite": overwrite}
     rows = tailwise.suggest(run, pool, out, count=count, find=find, like=like, **chosen)
     classes = [name for name, _ in Counter(row["suggested"] for row in rows).most_common()]
     say(f"Wrote {counted(len(rows), 'suggestion')} to {out}, most often for {some_of(classes)}.")

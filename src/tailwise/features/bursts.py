@@ -2,7 +2,7 @@
 
 Two images are judged by their ratio: the distance between them, over the distance at which their
 neighbourhoods fill up. Different pictures of one subject are about as far from each other as from
-the rest, so their ratio is near 1. docs/methods.md has the rule in full.
+the rest, so their ratio is near 1. docs/methods/features.md has the rule.
 """
 
 import numpy as np
@@ -57,7 +57,7 @@ class Links:
         telling = (among & self._mutual & (self._strict_ratio < _TELLING)).any(1)
         likely = self._ratio < np.where(self._same_label, _LIKELY, _OTHER_LABEL)
         close = (self._strict_ratio < _SURE) | (likely & self._common(telling, judged)[:, None])
-        return among & (self._copies | (self._mutual & close))
+        return np.asarray(among & (self._copies | (self._mutual & close)))
 
     def in_sequence(self, among: Mask) -> Mask:
         """Similar files that follow each other, where the order says something."""
@@ -66,7 +66,8 @@ class Links:
         sizes = np.bincount(self._labels)[self._labels]
         by_chance = 4 / np.maximum(sizes - 1, 4)
         ordered = self._common((among[:, 0] & (step[:, 0] <= 2)) - by_chance)
-        return among & ordered[:, None] & (step == 1) & (self._strict_ratio < _IN_SEQUENCE)
+        similar = (step == 1) & (self._strict_ratio < _IN_SEQUENCE)
+        return np.asarray(among & ordered[:, None] & similar)
 
     def moments_apart(self, among: Mask, taken: NDArray[np.float64]) -> Mask:
         """Neighbours of one class that were taken within seconds. An unknown time is NaN."""

@@ -120,8 +120,9 @@ class _Work:
             self.failures[number] = error.reason
             return None
         # Features go under the key of the bytes that were decoded, and under no other.
-        checked = self._store and not isinstance(source, Image.Image)
-        if checked and _identify(os.fspath(source)) != self.identities[number]:
+        if not self._store or isinstance(source, Image.Image):
+            return pixels
+        if _identify(os.fspath(source)) != self.identities[number]:
             self.failures[number] = CHANGED
             return None
         return pixels

@@ -20,7 +20,7 @@ class Graph:
     """Values are known by their names. The input `images` is bytes, batch x size x size x 3."""
 
     def __init__(self, int8: bool) -> None:
-        self._int8 = int8
+        self.int8 = int8  # for the layers that are added from now on
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
 
@@ -43,7 +43,7 @@ class Graph:
 
     def linears_of_normalised(self, x: str, layers: list[tuple[Array, Array]]) -> list[str]:
         """Layers that share an input of unit variance, whose one fixed scale needs no sample."""
-        if not self._int8:
+        if not self.int8:
             return [self.linear(x, *layer) for layer in layers]
         step = _DEVIATIONS_KEPT / 127
         levels = self.op("QuantizeLinear", x, self.constant(step), self.constant(128, np.uint8))
@@ -54,7 +54,7 @@ class Graph:
 
     def linear_by_token(self, x: str, weight: Array, bias: Array, after_gelu: bool) -> str:
         """A layer whose input gets a scale for each token, so that one outlier spoils no other."""
-        if not self._int8:
+        if not self.int8:
             return self.linear(x, weight, bias)
         zero = _GELU_ZERO if after_gelu else 128
         step = 1 / (255 - zero)
@@ -81,10 +81,9 @@ class Graph:
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
 
     def _product(self, levels: str, zero: int, step: float, weight: Array) -> str:
-        # An x86 CPU without VNNI adds neighbouring products in 16 bits. Bounding each pair of
-        # weights keeps that from saturating, so every CPU computes the same integers.
-        pairs = weight.reshape(-1, 2, weight.shape[1])
-        steps = np.maximum(np.abs(pairs).max(1), np.abs(pairs.sum(1))).max(0).clip(1e-20) / 127
+        # An x86 CPU without VNNI adds neighbouring products in 16 bits, which can saturate. With
+        # rotated weights that is so rare that narrowing them to prevent it would lose more.
+        steps = np.abs(weight).max(0).clip(1e-20) / 127
         rounded = self.constant(np.round(weight / steps), np.int8)
         sums = self.op("MatMulInteger", levels, rounded, self.constant(zero, np.uint8))
         floats = self.op("Cast", sums, to=TensorProto.FLOAT)

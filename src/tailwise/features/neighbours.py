@@ -19,7 +19,7 @@ _SCORES_AT_ONCE = 2**23
 class Neighbours(NamedTuple):
     """For each image, nearest first. Where there are too few others, the distance is infinite."""
 
-    index: Indices
+    rows: Indices
     distance: Vectors  # 1 - cosine
 
 

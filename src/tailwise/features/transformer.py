@@ -52,7 +52,7 @@ class _Builder:
 
     def build(self, taps: tuple[Tap, ...]) -> onnx.ModelProto:
         graph, depth = self._graph, self._layout["num_hidden_layers"]
-        x, tapped = self._embeddings(), {}
+        x, tapped = self._embeddings(), dict[Tap, str]()
         for number in range(1, depth + 1):
             here = [tap for tap in taps if tap.block == number]
             # Nothing reads the last block's patches, which saves most of its work.
@@ -96,10 +96,14 @@ class _Builder:
         )
         query = query[0] * head_width**-0.5, query[1] * head_width**-0.5
         value = value[0] @ within_heads, value[1] @ within_heads
-        queries, keys, values = graph.linears_of_normalised(self._norm(x), [query, key, value])
         if only_class:
-            first = graph.integers(0)
-            x, queries = (graph.op("Gather", t, first, axis=1) for t in (x, queries))
+            keys, values = graph.linears_of_normalised(self._norm(x), [key, value])
+            x = graph.op("Gather", x, graph.integers(0), axis=1)
+            # One token costs little, and its rounding errors would reach the output undiluted.
+            graph.int8 = False
+            queries = graph.linear(self._norm(x), *query)
+        else:
+            queries, keys, values = graph.linears_of_normalised(self._norm(x), [query, key, value])
         weight, bias = self._writing(f"{name}.attention.output.dense", f"{name}.layer_scale1")
         attended = self._attention(queries, keys, values)
         update = graph.linear_by_token(attended, within_heads.T @ weight, bias, after_gelu=False)

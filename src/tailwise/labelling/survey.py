@@ -59,18 +59,18 @@ class Survey:
         """For each class, the `rows` that are taken for it: the surest first, or the least sure."""
         rows = rows[self.margin[rows].argsort(descending=sure, stable=True)]
         sizes = torch.bincount(self.best[rows], minlength=len(self.counts))
-        return rows[self.best[rows].argsort(stable=True)].split(sizes.tolist())
+        return tuple(rows[self.best[rows].argsort(stable=True)].split(sizes.tolist()))
 
     def cosines_with(self, directions: Tensor) -> Tensor:
         """For every image, its highest cosine with any of a few directions."""
         weights = self._head.transform @ directions.T
         offset = self._head.center @ weights
         nearest = [(part @ weights - offset).amax(1) for part in self.features.split(self._step)]
-        return torch.cat(nearest) / self._length
+        return torch.cat(nearest).div_(self._length)
 
     def probability_of(self, number: int) -> Tensor:
         cosines = self.cosines_with(self.means[number, None])
-        return (self.scale * cosines - self._log_total).exp().clamp_max(1)
+        return torch.exp(self.scale * cosines - self._log_total).clamp_max(1)
 
     def probabilities(self, rows: Tensor) -> Tensor:
         cosines = self._cosines(self.directions(self.features[rows]), self.labels[rows])

@@ -52,6 +52,7 @@ class ClassDensity(nn.Module):
         pooled = own[counts > 1].mean().nan_to_num(0.5)
         trust = (counts - 1).clamp_min(0) / (counts - 1 + _POOLING_IMAGES)
         pair = torch.lerp(pooled, own, trust).clamp(1e-4, 1)
+        dim = max(dim, 2)  # the distribution needs a circle at least
         # A new image's expected cosine with the class's estimated, not its true, direction.
         kappa = estimate_kappa(pair / (pair + (1 - pair) / counts.clamp_min(1)).sqrt(), dim)
         self.weight.copy_(kappa[:, None] * normalize(sums, dim=1))

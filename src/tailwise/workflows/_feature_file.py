@@ -47,7 +47,7 @@ def write_features(
     fill_store(encoder, (location for location, _ in listing.jobs(())), len(listing), engine)
     if engine.rank:
         return {}
-    skipped = []
+    skipped: list[dict[str, str]] = []
 
     def rows() -> Iterator[tuple[list[str], Features]]:
         jobs = ((location, str(fields["path"])) for location, fields in listing.jobs(()))

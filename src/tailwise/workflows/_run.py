@@ -1,5 +1,6 @@
 """One training run, as each of its processes sees it."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,8 @@ from tailwise.workflows._unlabelled import fit_with_pool
 def run(folder: Path, setup: Setup, data: str, resume: bool, engine: Engine) -> dict[str, Any]:
     if resume:
         setup = engine.on_first(lambda: continuing(folder, setup))
-    if (found := setup.work) and engine.on_first(lambda: run_folder.is_finished(found)):
+    found = setup.work
+    if found and engine.on_first(partial(run_folder.is_finished, found)):
         console.note(f"{folder} is already finished.")
         engine.on_first(lambda: run_writing.finish(folder, found))
         return {} if engine.rank else dict(read_json(folder / run_folder.METRICS))

@@ -82,7 +82,7 @@ def suggest(
             console.note(f"The pool has only {console.counted(len(picks), 'scene')} to offer.")
 
         columns = [*COLUMNS, *["group"] * listing.has_groups]
-        records = []
+        records: list[dict[str, Any]] = []
         for pick in picks:
             picture = gallery.picture(pick.number)
             cells = [picture.path, pick.suggested, round(pick.confidence, 3), pick.why, ""]
