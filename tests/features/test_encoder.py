@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from onnx import TensorProto, numpy_helper
 from torch.nn.functional import cosine_similarity, layer_norm
 
 from tailwise import TailwiseError
 from tailwise.config import resolve
 from tailwise.features import encoder, prepared
 from tailwise.features.encoder import Encoder
+from tailwise.features.graph import Graph
 from tailwise.features.runtime import fuse_integer_layers, open_session
 from tailwise.features.transformer import transformer_graph
 from tailwise.models.catalog import create_backbone
@@ -82,6 +84,18 @@ def test_the_graph_is_the_network_and_int8_is_close(backbones, family):
     assert {node.domain for node in coarse.graph.node} == {""}
     fuse_integer_layers(coarse)
     torch.testing.assert_close(run(coarse, IMAGES[2:3]), features[2:3], atol=0.02, rtol=0)
+
+
+def test_a_cpu_that_adds_pairs_in_16_bits_gets_nearly_the_same_sums():
+    random, graph = np.random.default_rng(0), Graph(int8=True)
+    layer = random.normal(size=(384, 384)), np.zeros(384)
+    (output,) = graph.linears_of_normalised("images", [layer])
+    constants = graph.model(output, 1, 384).graph.initializer
+    (weight,) = (numpy_helper.to_array(c) for c in constants if c.data_type == TensorProto.INT8)
+    levels = (128 + random.normal(size=(64, 384, 1)) * 127 / 4).round().clip(0, 255)
+    pairs = (levels * weight).reshape(64, 192, 2, 384).sum(2)
+    saturated = (np.abs(pairs) >= 2**15).any(1)
+    assert saturated.mean() < 1e-3
 
 
 @pytest.mark.usefixtures("converting")

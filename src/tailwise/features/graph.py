@@ -14,6 +14,9 @@ _OPSET, _IR_VERSION = 20, 10
 _DEVIATIONS_KEPT = 4.0
 # GELU never falls below -0.17, so nearly all of a byte's levels can go to the positive side.
 _GELU_FLOOR, _GELU_ZERO = 0.17, 16
+# An x86 CPU without VNNI adds neighbouring products in 16 bits. Within this bound on a pair of
+# weights that hardly ever saturates, while a bound that rules it out (128) would coarsen them all.
+_MOST_IN_A_PAIR = 160
 
 
 class Graph:
@@ -81,9 +84,9 @@ class Graph:
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
 
     def _product(self, levels: str, zero: int, step: float, weight: Array) -> str:
-        # An x86 CPU without VNNI adds neighbouring products in 16 bits, which can saturate. With
-        # rotated weights that is so rare that narrowing them to prevent it would lose more.
-        steps = np.abs(weight).max(0).clip(1e-20) / 127
+        pair_sums = weight.reshape(-1, 2, weight.shape[1]).sum(1)
+        steps = np.maximum(np.abs(weight).max(0) / 127, np.abs(pair_sums).max(0) / _MOST_IN_A_PAIR)
+        steps = steps.clip(1e-20)
         rounded = self.constant(np.round(weight / steps), np.int8)
         sums = self.op("MatMulInteger", levels, rounded, self.constant(zero, np.uint8))
         floats = self.op("Cast", sums, to=TensorProto.FLOAT)
