@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,7 @@ def data(name):
 class Features:
     """A data set as `train` sees it with no options, with its features as `x[split]`."""
 
-    def __init__(self, name, **given):
+    def __init__(self, name, output_only=False, **given):
         from tailwise.config import resolve
         from tailwise.data.reading import read_training_data
         from tailwise.decisions.assessment import label_numbers
@@ -35,6 +36,8 @@ class Features:
         options = resolve(given)
         self.manifest = read_training_data(data(name), options)
         _, self.embedded = made_ready(Setup(options, self.manifest), cpu_engine())
+        if output_only:
+            self.embedded = replace(self.embedded, head_width=self.embedded.encoder.widths[0])
         self.examples = self.embedded.examples(self.manifest).narrowed(self.embedded.head_width)
         self.folds = [entry.fold for entry in self.manifest.used("train")]
         self.classes = list(self.manifest.class_counts())

@@ -1,4 +1,4 @@
-"""On the Caltech photos: finding swapped labels, and ONNX against PyTorch from image files."""
+"""On the Caltech photos: finding swapped labels, and the ONNX file against `predict`."""
 
 import json
 import subprocess
@@ -33,7 +33,7 @@ def found_share(seed, scratch):
 
 
 with tempfile.TemporaryDirectory() as folder:
-    scratch, some = Path(folder), files[::27]
+    scratch, some = Path(folder), files[::7]
     shares = [found_share(seed, scratch) for seed in range(3)]
     metrics = tailwise.train(data("caltech-photos"), scratch / "run")
     tailwise.export(scratch / "run", scratch / "model.onnx")
@@ -43,8 +43,10 @@ with tempfile.TemporaryDirectory() as folder:
         scratch / "model.onnx",
     ]
     lines = subprocess.check_output([*example, *some], text=True).splitlines()
-    pairs = zip(lines, tailwise.load(scratch / "run").predict(some), strict=True)
-    gap = max(abs(json.loads(line)["confidence"] - ours["confidence"]) for line, ours in pairs)
+    ours = tailwise.load(scratch / "run").predict(some)
+    pairs = list(zip(map(json.loads, lines), ours, strict=True))
+same = sum(theirs["predicted"] == ours["predicted"] for theirs, ours in pairs)
+gap = max(abs(theirs["confidence"] - ours["confidence"]) for theirs, ours in pairs)
 rows = [
     [
         "Classes scored with no split",
@@ -52,6 +54,7 @@ rows = [
     ],
     ["Cross-validated balanced accuracy, one seed", percent(metrics["balanced_accuracy"])],
     ["Of 5% swapped labels, the share among as many top suspects, three seeds", percent(shares)],
-    [f"Largest gap in confidence between ONNX and PyTorch, {len(some)} files", f"{gap:.0e}"],
+    ["Photos on which the ONNX file gives the answer of `predict`", f"{same} of {len(some)}"],
+    ["Their largest gap in confidence", f"{gap:.0e}"],
 ]
 save("photos", ["Measure", "Result"], rows)
