@@ -32,10 +32,11 @@ def by_suggest(home, order):
 def by_margin(home, order):
     if not (kept := home / "margin.npy").exists():
         truth, chosen = torch.from_numpy(np.unique(NAMES, return_inverse=True)[1]), []
+        x, _, width = features("train")
         for _ in range(ROUNDS):
             labels, known = torch.full_like(truth, -1), [*order[:START], *chosen]
             labels[known] = truth[known]
-            margins = Survey(features("train")[0], labels, 100).margin.where(labels < 0, torch.inf)
+            margins = Survey(x[:, :width], labels, 100).margin.where(labels < 0, torch.inf)
             chosen += margins.argsort()[:BATCH].tolist()
         np.save(kept, chosen)
     return np.load(kept)

@@ -34,11 +34,7 @@ def trained(name, labelled, keep_run=False, **options):
     """The classifier and the metrics of `tailwise train`, which sees no test image."""
     if not (result := WORK / f"{name}.pt").exists():
         out = WORK / name if keep_run else WORK / "scratch"
-        # Most of a small run's time goes on the report, and on trying the inner blocks' features.
-        with (
-            patch("tailwise.workflows._run.write_run_report"),
-            patch("tailwise.workflows._splitting.choose_width", lambda *given: given[2][0]),
-        ):
+        with patch("tailwise.workflows._run.write_run_report"):  # half of a small run's time
             metrics = tailwise.train(labelled, out, overwrite=True, **options)
         model = load_model(out)
         parts = {field.name: getattr(model, field.name) for field in fields(Classifier)}
@@ -49,7 +45,7 @@ def trained(name, labelled, keep_run=False, **options):
 
 @functools.cache
 def features(split):
-    """The backbone's output for each image of a split, and its class."""
+    """The features of each image of a split, its class, and the width of the backbone's output."""
     from tailwise.features.encoder import Encoder
     from tailwise.features.extraction import extract
 
@@ -57,12 +53,13 @@ def features(split):
     encoder = Encoder.of(model, None, torch.device("cpu"))
     paths = sorted(data("cifar100-lt").glob(f"{split}/*/*"))
     chunks = extract(encoder, ((path, None) for path in paths))
-    rows = torch.cat([chunk.features[:, : encoder.widths[0]].clone() for chunk in chunks])
-    return rows, np.array([path.parent.name for path in paths])
+    rows = torch.cat([chunk.features.clone() for chunk in chunks])
+    return rows, np.array([path.parent.name for path in paths]), encoder.widths[0]
 
 
 def balanced_score(classifier, among=NAMES):
     """Accuracy on the balanced test split. A class that was never labelled scores nothing."""
-    x, truth = features("test")
+    x, truth, _ = features("test")
+    x = x[:, : classifier.scorer.head.spec.features]
     best = classifier.calibration.balanced_logits(classifier.scorer(x)[0]).argmax(1)
     return (np.array(classifier.classes)[best] == truth)[np.isin(truth, among)].mean()

@@ -185,7 +185,7 @@ def test_how_far_the_answers_can_be_trusted(page):
     covered = "91% of images (medium classes 95%, rare classes 87%)"
     assert covered in page.locator("#candidates").inner_text()
     assert "do not rely on it" in page.locator("#unknown").inner_text()
-    assert "59.0% (likely 40% to 70%)" in page.get_by_text("each of 30 bursts").inner_text()
+    assert "59.0% (likely 40% to 70%)" in page.get_by_text("image, 30 in all").inner_text()
 
 
 def test_dots_have_names_and_open_their_class(page):

@@ -91,10 +91,10 @@ def per_group(metrics: dict[str, Any]) -> str | None:
     if not (found := metrics.get("per_group")) or not found["groups"]:
         return None
     text = (
-        f"With one answer for each of {counted(found['groups'], found['by'])}, the score over all "
-        f"classes is {percent(found['balanced_accuracy'])} (likely {span(found['interval'], 0)}), "
-        f"against {percent(found['image_by_image'])} image by image. `tailwise predict --groups` "
-        "gives such answers."
+        f"With one answer for each {found['by']} or lone image, {found['groups']:,} in all, the "
+        f"score over all classes is {percent(found['balanced_accuracy'])} (likely "
+        f"{span(found['interval'], 0)}), against {percent(found['image_by_image'])} image by "
+        "image. `tailwise predict --groups` gives such answers."
     )
     mixed = f" This leaves out {counted(found['mixed'], found['by'])} with several classes."
     return text + mixed * bool(found["mixed"])
