@@ -128,7 +128,7 @@ def folder(runs, scratch):
 
 
 def memory(runs, scratch):
-    random, files, sizes = np.random.default_rng(0), [], (2000, 20_000)
+    random, files, sizes = np.random.default_rng(0), [], (10_000, 100_000)
     for number in range(sizes[1]):
         (home := scratch / f"images/{number % 100}").mkdir(parents=True, exist_ok=True)
         files.append(home / f"{number}.bmp")
@@ -139,8 +139,10 @@ def memory(runs, scratch):
     tailwise.train(scratch / "500.csv", scratch / "run", backbone="pixels", image_size=4, epochs=1)
     rows = []
     for words in (
+        "--out a.csv --prior estimate",
         "--out a.xlsx --abstain --sort-into sorted --link",
         "--out a.parquet --coverage 0.2 --counts counts.csv",
+        "--out a.csv --group-column label --groups groups.csv",
     ):
         peaks = []
         for size in sizes:

@@ -92,16 +92,21 @@ def percent(values):
     return f"{values.mean():.1f}" + (f" ± {values.std(ddof=1):.1f}" if len(values) > 1 else "")
 
 
+# A process counts its parent's memory towards its own peak, so a small one must start it.
+_STARTER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
+
+
 def measure(*arguments):
     """Run a module in a new process. Returns its seconds, CPU seconds and peak memory in MB."""
     command = [sys.executable, Path(__file__).with_name("without_teardown.py"), *arguments]
     started = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"Failed: {arguments}")
-    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    figures = subprocess.check_output([sys.executable, "-c", _STARTER, *map(str, command)])
+    return time.perf_counter() - started, *map(float, figures.split())
 
 
 def save(name, header, rows, arguments=()):

@@ -35,7 +35,6 @@ if __name__ == "__main__" and sys.argv[1:]:
     for _ in range(10):
         step(criterion, classes)
 elif __name__ == "__main__":
-    # Memory first, while this process is small: a child's peak starts from its parent's.
     idle, *peaks = (measure("loss_speed", classes)[2] for classes in (2, 1000, 8142))
     rows = []
     for classes, peak in zip((1000, 8142), peaks, strict=True):
