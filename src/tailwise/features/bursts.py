@@ -124,7 +124,10 @@ def _spread_of_classes(points: Vectors, labels: Indices) -> Vectors:
     distances = np.empty((_CLASSMATES, len(points)), np.float32)
     for number, row in enumerate(distances):
         steps = 1 + (2 * number + 1) * (sizes - 1) // (2 * _CLASSMATES)
-        row[:] = 1 - np.vecdot(points, points[order[starts + (places + steps) % sizes]])
+        classmates = order[starts + (places + steps) % sizes]
+        for start in range(0, len(points), _COMPARED):
+            some = slice(start, start + _COMPARED)
+            row[some] = 1 - np.vecdot(points[some], points[classmates[some]])
     spread, large = np.median(distances, 0), sizes >= _LEAST_FOR_A_SPREAD
     pooled = spread[large if large.any() else sizes > 1]
     return np.asarray(np.where(large, spread, np.median(pooled) if len(pooled) else 1).clip(1e-6))
