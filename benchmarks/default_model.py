@@ -43,8 +43,11 @@ def with_shuffled_labels(name):
 
 header = ["Data", "Features chosen", "Cross-validated", "Test split", "Its rare classes", "Its ECE"]
 if sys.argv[2:]:
-    row = ["signs", *scores(*trained("signs", "signs-base", backbone="facebook/dinov2-base"))]
-    save("larger-backbone", header, [row], ["RUNS", "base"])
+    rows = [
+        [name, *scores(*trained(name, f"{name}-base", backbone="facebook/dinov2-base"))]
+        for name in ("cifar100-lt", "signs")
+    ]
+    save("larger-backbone", header, rows, ["RUNS", "base"])
 else:
     rows = [
         [name, *scores(*trained(name, name)), with_shuffled_labels(name)]
