@@ -23,7 +23,7 @@ class Neighbours(NamedTuple):
     distance: Vectors  # 1 - cosine
 
 
-def scene_space(features: Vectors) -> Callable[[Vectors], Vectors]:
+def scene_space(features: Vectors) -> Callable[..., Vectors]:
     """A map to unit vectors in which images of one scene lie close, fitted on `features`.
 
     The directions in which all images vary most say what a picture is of. They are damped, so
@@ -38,10 +38,11 @@ def scene_space(features: Vectors) -> Callable[[Vectors], Vectors]:
     damped = (axes.T / np.sqrt(sizes + floor))[:, :_MOST_DIMENSIONS]
     matrix, centre = (damped / spread[:, None]).astype(np.float32), centre.astype(np.float32)
 
-    def project(rows: Vectors) -> Vectors:
+    def project(scenes: Vectors, rows: Indices | None = None) -> Vectors:
+        rows = np.arange(len(scenes)) if rows is None else rows
         points = np.empty((len(rows), matrix.shape[1]), np.float32)
         for start in range(0, len(rows), _MOST_SAMPLED):
-            some = (rows[start : start + _MOST_SAMPLED] - centre) @ matrix
+            some = (scenes[rows[start : start + _MOST_SAMPLED]] - centre) @ matrix
             lengths = np.linalg.norm(some, axis=1, keepdims=True).clip(1e-12)
             points[start : start + _MOST_SAMPLED] = some / lengths
         return points

@@ -12,7 +12,7 @@ from tailwise.data.manifest import Entry, Manifest
 from tailwise.data.split import unit_numbers
 from tailwise.decisions.assessment import Assessment
 from tailwise.features.bursts import find_bursts, find_leaks
-from tailwise.features.neighbours import Indices, Vectors, scene_space
+from tailwise.features.neighbours import Indices, scene_space
 from tailwise.metrics._scores import group_means
 from tailwise.workflows._embedding import Embedded
 
@@ -34,7 +34,10 @@ def mark_bursts(manifest: Manifest, embedded: Embedded) -> None:
     """
     training, held = (_in_order(manifest.used(*splits)) for splits in (["train"], ["val", "test"]))
     entries = training + held
-    points = _scene_points(embedded, entries, len(training))
+    scenes = embedded.matrix[:, embedded.encoder.scene].numpy()
+    rows = embedded.rows(entries).numpy()
+    sample = rows[: len(training) : 1 + len(training) // _ROWS_AT_ONCE]
+    points = scene_space(scenes[sample])(scenes, rows)
     labels = np.unique([entry.label for entry in entries], return_inverse=True)[1]
     is_held = np.arange(len(entries)) >= len(training)
 
@@ -101,17 +104,6 @@ def describe_bursts(
         ],
         "leaks": [[entry.path, members[entry.burst][0].path] for entry in leaked[:_MOST_LISTED]],
     }
-
-
-def _scene_points(embedded: Embedded, entries: list[Entry], training: int) -> Vectors:
-    """The entries in a space that is fitted on the first `training` of them."""
-    scenes, rows = embedded.matrix[:, embedded.encoder.scene], embedded.rows(entries)
-    project = scene_space(scenes[rows[: training : 1 + training // _ROWS_AT_ONCE]].numpy())
-    points = np.empty((len(rows), project(scenes[:1].numpy()).shape[1]), np.float32)
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        some = slice(start, start + _ROWS_AT_ONCE)
-        points[some] = project(scenes[rows[some]].numpy())
-    return points
 
 
 def _in_order(entries: list[Entry]) -> list[Entry]:
