@@ -278,6 +278,8 @@ def test_missing_dicom_support_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pydicom", None)
     with pytest.raises(TailwiseError, match="'dicom' extra"):
         load_image(path)
+    monkeypatch.undo()  # as installing it would
+    assert off_by(path, GREY) <= 1
 
 
 @pytest.mark.parametrize("how", [{}, {"progressive": True}, {"restart_marker_rows": 1}])

@@ -136,6 +136,8 @@ def test_missing_heic_support_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setattr(images, "_FORMATS", ["JPEG"])
     with pytest.raises(TailwiseError, match="'heic' extra"):
         load_image(tmp_path / "a.heic")
+    monkeypatch.undo()  # as installing it would
+    assert load_image(tmp_path / "a.heic").size == (64, 64)
 
 
 def test_a_large_jpeg_is_decoded_small(tmp_path):

@@ -495,6 +495,28 @@ def test_files_that_are_not_what_their_names_say(tmp_path, monkeypatch):
     assert "'parquet' extra" in refusal(tmp_path / "a.parquet")
 
 
+def test_parquet_is_read_once_its_extra_is_there(tmp_path, monkeypatch):
+    import pandas as pd
+
+    rows, data = [(name, s.label) for s, name in save(tmp_path)], tmp_path / "t.parquet"
+    pd.DataFrame(rows, columns=["path", "label"]).to_parquet(data)
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    assert "'parquet' extra" in refusal(data)
+    monkeypatch.undo()
+    assert inspect(data)["classes"] == ALL
+
+
+def test_a_cut_export_is_read_once_it_is_made_again(tmp_path):
+    WRITERS["camtrap_dp"](tmp_path)
+    media, description = tmp_path / "media.csv", tmp_path / "datapackage.json"
+    whole = inspect(description)["classes"]
+    for file, cut in ((description, 40), (media, len("mediaID"))):
+        file.write_text(file.read_text()[:cut])
+        assert re.search("[Ee]xport (it|the package) again", refusal(description))
+        WRITERS["camtrap_dp"](tmp_path)
+        assert inspect(description)["classes"] == whole
+
+
 VALUES = st.recursive(
     st.none() | st.integers() | st.text('a"]},\\ é', max_size=4),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text("ab"), inner, max_size=2),
