@@ -69,7 +69,7 @@ def tiny_vit(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("vit")
     torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
     Dinov2Model(Dinov2Config(**sizes, image_size=16, patch_size=4)).save_pretrained(folder)
     return str(folder)
 

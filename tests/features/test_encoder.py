@@ -1,4 +1,7 @@
+import math
+
 import numpy as np
+import onnx
 import pytest
 import torch
 import transformers
@@ -9,8 +12,9 @@ from tailwise import TailwiseError
 from tailwise.config import resolve
 from tailwise.features import encoder, prepared
 from tailwise.features.encoder import Encoder
-from tailwise.features.graph import Graph
+from tailwise.features.graph import Graph, for_any_batch
 from tailwise.features.runtime import fuse_integer_layers, open_session
+from tailwise.features.tokens import FewerTokens
 from tailwise.features.transformer import transformer_graph
 from tailwise.models.catalog import create_backbone
 from tailwise.models.readout import Readout, Tap, default_taps
@@ -48,14 +52,22 @@ def converting(monkeypatch, tmp_path):
     monkeypatch.setenv("TAILWISE_CACHE", str(tmp_path))
 
 
-def in_pytorch(backbone):
+def in_pytorch(backbone, images=IMAGES):
     with torch.no_grad():
-        return Readout(backbone, default_taps(backbone))(IMAGES.permute(0, 3, 1, 2))
+        return Readout(backbone, default_taps(backbone))(images.permute(0, 3, 1, 2))
 
 
-def run(graph, images=IMAGES):
+def run(graph, images=IMAGES, at_once=1):
     session = open_session(graph.SerializeToString(), one_image=False)
-    return torch.from_numpy(session.run(None, {"images": images.numpy()})[0])
+    rows = [session.run(None, {"images": some.numpy()})[0] for some in images.split(at_once)]
+    return torch.from_numpy(np.concatenate(rows))
+
+
+def padded(images):
+    """A wide picture, a tall one, one that is all padding, and one that has none."""
+    images = images[:4].clone()
+    images[0, :4] = images[0, 12:] = images[1, :, :4] = images[1, :, 16:] = images[2] = 128
+    return images
 
 
 def encoded(made):
@@ -84,6 +96,43 @@ def test_the_graph_is_the_network_and_int8_is_close(backbones, family):
     assert {node.domain for node in coarse.graph.node} == {""}
     fuse_integer_layers(coarse)
     torch.testing.assert_close(run(coarse, IMAGES[2:3]), features[2:3], atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_padding_changes_int8_little_and_float32_not_at_all(backbones, family):
+    backbone, images = backbones[family], padded(IMAGES)
+    exact, coarse = (transformer_graph(backbone, default_taps(backbone), q) for q in (False, True))
+    expected = in_pytorch(backbone, images)
+    torch.testing.assert_close(run(exact, images), expected, atol=1e-4, rtol=0)
+    assert cosine_similarity(run(coarse, images), expected).min() > 0.99
+
+
+@pytest.mark.parametrize("padding", [0, 1, 2, 3, 7, 16])
+def test_a_third_of_the_padding_counts_for_all_of_it(padding):
+    image = np.full((16, 3), 128, np.uint8)
+    picture = np.sort(np.random.default_rng(0).permutation(16)[padding:])
+    image[picture, picture % 3] = 127 + 2 * (picture % 2)  # one level off in one channel
+    graph = Graph(int8=True)
+    tokens = FewerTokens(graph, 1, graph.op("Reshape", "images", graph.integers(16, 3)))
+    rows = tokens.chosen(graph.constant(np.eye(17)))
+    even = tokens.softmax(
+        graph.op("MatMul", graph.constant(np.zeros((1, 17))), graph.op("Transpose", rows))
+    )
+    both = graph.op("Concat", tokens.mean(rows), graph.op("MatMul", even, rows), axis=1)
+    found = run(graph.model(both, 4, 34), torch.from_numpy(image).view(1, 4, 4, 3))
+    for weights in 17 * found.view(2, 17).numpy():
+        assert weights[[0, *(1 + picture)]] == pytest.approx(1)
+        assert weights.sum() == pytest.approx(17)
+        assert np.count_nonzero(weights) == 17 - padding + math.ceil(padding / 3)
+
+
+def test_no_image_of_a_batch_affects_another(backbones):
+    backbone, images = backbones["dinov2"], padded(IMAGES)
+    graph = transformer_graph(backbone, default_taps(backbone), int8=True)
+    alone = run(graph, images)
+    for_any_batch(graph)
+    onnx.checker.check_model(graph)
+    assert torch.equal(run(graph, images, at_once=4), alone)
 
 
 def test_a_cpu_that_adds_pairs_in_16_bits_gets_nearly_the_same_sums():

@@ -116,7 +116,8 @@ class Encoder:
 
     def _key(self, precision: str) -> str:
         taps = [tuple(tap) for tap in self.readout.taps]
-        return hashlib.sha256(repr((self._weights_key, taps, precision)).encode()).hexdigest()[:24]
+        facts = self._weights_key, taps, precision, transformer.VERSION
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
     def _resolve(self, precision: str) -> str:
         if precision not in ("auto", "float32", "bf16", "int8"):

@@ -1,5 +1,6 @@
 """Writing an ONNX graph node by node, with linear layers in float32 or in 8-bit integers."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,10 @@ _MOST_IN_A_PAIR = 160
 
 
 class Graph:
-    """Values are known by their names. The input `images` is bytes, batch x size x size x 3."""
+    """Values are known by their names. The input `images` is bytes, 1 x size x size x 3.
+
+    A layer takes and gives a matrix, with a row for each token.
+    """
 
     def __init__(self, int8: bool) -> None:
         self.int8 = int8  # for the layers that are added from now on
@@ -48,46 +52,99 @@ class Graph:
         """Layers that share an input of unit variance, whose one fixed scale needs no sample."""
         if not self.int8:
             return [self.linear(x, *layer) for layer in layers]
-        step = _DEVIATIONS_KEPT / 127
-        levels = self.op("QuantizeLinear", x, self.constant(step), self.constant(128, np.uint8))
-        return [
-            self.op("Add", self._product(levels, 128, step, weight), self.constant(bias))
-            for weight, bias in layers
-        ]
+        step, zero, outputs = _DEVIATIONS_KEPT / 127, self._byte(128), []
+        levels = self.op("QuantizeLinear", x, self.constant(step), zero)
+        for weight, bias in layers:
+            rounded, steps = self._rounded(weight)
+            product = self._product(levels, rounded, zero, "", self.constant(step * steps))
+            outputs.append(self.op("Add", product, self.constant(bias)))
+        return outputs
 
-    def linear_by_token(self, x: str, weight: Array, bias: Array, after_gelu: bool) -> str:
+    def linear_of_any_range(self, x: str, weight: Array, bias: Array) -> str:
+        """A layer whose input gets one scale, from its own least and largest value."""
+        if not self.int8:
+            return self.linear(x, weight, bias)
+        (levels, step, zero), (rounded, steps) = self._levels(x), self._rounded(weight)
+        product = self._product(
+            levels, rounded, zero, "", self.op("Mul", step, self.constant(steps))
+        )
+        return self.op("Add", product, self.constant(bias))
+
+    def linear_of_gelu(self, x: str, weight: Array, bias: Array) -> str:
         """A layer whose input gets a scale for each token, so that one outlier spoils no other."""
         if not self.int8:
             return self.linear(x, weight, bias)
-        zero = _GELU_ZERO if after_gelu else 128
-        step = 1 / (255 - zero)
-        least = _GELU_FLOOR / (zero * step) if after_gelu else 1e-6
-        peak = self.op("ReduceMax", x if after_gelu else self.op("Abs", x), self.integers(-1))
-        peak = self.op("Max", peak, self.constant(least))
-        scaled = self.op("Mul", x, self.op("Reciprocal", peak))
-        levels = self.op(
-            "QuantizeLinear", scaled, self.constant(step), self.constant(zero, np.uint8)
+        step = self.op(
+            "Mul", self.op("ReduceMax", x, self.integers(1)), self.constant(1 / (255 - _GELU_ZERO))
         )
-        product = self.op("Mul", self._product(levels, zero, step, weight), peak)
+        step = self.op("Max", step, self.constant(_GELU_FLOOR / _GELU_ZERO))
+        listed, zero = self.op("Reshape", step, self.integers(-1)), self._byte(_GELU_ZERO)
+        zeros = self.op("Expand", zero, self.op("Shape", listed))
+        levels = self.op("QuantizeLinear", x, listed, zeros, axis=0)
+        rounded, steps = self._rounded(weight)
+        product = self.op(
+            "Mul", self._product(levels, rounded, zero, "", self.constant(steps)), step
+        )
         return self.op("Add", product, self.constant(bias))
 
+    def product(self, left: str, right: str, arrange: Callable[[str, str], tuple[str, str]]) -> str:
+        """Of two values, once `arrange` has moved their axes. Bytes are the quicker to move."""
+        if not self.int8:
+            return self.op("MatMul", *arrange(left, right))
+        levels, steps, zeros = zip(self._levels(left), self._levels(right), strict=True)
+        return self._product(*arrange(*levels), zeros[0], zeros[1], self.op("Mul", *steps))
+
     def model(self, output: str, image_size: int, width: int) -> onnx.ModelProto:
-        shape: list[str | int] = ["batch", image_size, image_size, 3]
+        shape = [1, image_size, image_size, 3]
         graph = helper.make_graph(
             [*self._nodes, helper.make_node("Identity", [output], ["features"])],
             "backbone",
             [helper.make_tensor_value_info("images", TensorProto.UINT8, shape)],
-            [helper.make_tensor_value_info("features", TensorProto.FLOAT, ["batch", width])],
+            [helper.make_tensor_value_info("features", TensorProto.FLOAT, [1, width])],
             self._constants,
         )
         opsets = [helper.make_opsetid("", _OPSET)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
 
-    def _product(self, levels: str, zero: int, step: float, weight: Array) -> str:
+    def _byte(self, value: int) -> str:
+        return self.constant(value, np.uint8)
+
+    def _levels(self, x: str) -> tuple[str, str, str]:
+        """Bytes that span the range of `x`, the step between two of them, and the byte of zero."""
+        levels = self.op("DynamicQuantizeLinear", x)
+        self._nodes[-1].output.extend(others := (f"{levels}_step", f"{levels}_zero"))
+        return levels, *others
+
+    def _rounded(self, weight: Array) -> tuple[str, Array]:
+        """The weights as signed bytes, and the step of each output."""
         pair_sums = weight.reshape(-1, 2, weight.shape[1]).sum(1)
         steps = np.maximum(np.abs(weight).max(0) / 127, np.abs(pair_sums).max(0) / _MOST_IN_A_PAIR)
         steps = steps.clip(1e-20)
-        rounded = self.constant(np.round(weight / steps), np.int8)
-        sums = self.op("MatMulInteger", levels, rounded, self.constant(zero, np.uint8))
-        floats = self.op("Cast", sums, to=TensorProto.FLOAT)
-        return self.op("Mul", floats, self.constant(step * steps))
+        return self.constant(np.round(weight / steps), np.int8), steps
+
+    def _product(self, left: str, right: str, left_zero: str, right_zero: str, scale: str) -> str:
+        sums = self.op("MatMulInteger", left, right, left_zero, right_zero)
+        return self.op("Mul", self.op("Cast", sums, to=TensorProto.FLOAT), scale)
+
+
+def for_any_batch(model: onnx.ModelProto) -> None:
+    """Make a graph of one image take many, in turn, so that none affects another's features."""
+    graph = model.graph
+    (images,), (features,) = graph.input, graph.output
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [f"own_{n}" if n in (images.name, features.name) else n for n in names]
+    first = helper.make_node("Unsqueeze", ["image", "first_axis"], [f"own_{images.name}"])
+    last = helper.make_node("Squeeze", [f"own_{features.name}", "first_axis"], ["row"])
+    body = helper.make_graph(
+        [first, *graph.node, last],
+        "one_image",
+        [helper.make_tensor_value_info("image", TensorProto.UINT8, None)],
+        [helper.make_tensor_value_info("row", TensorProto.FLOAT, None)],
+    )
+    scan = helper.make_node("Scan", [images.name], [features.name], body=body, num_scan_inputs=1)
+    graph.ClearField("node")
+    graph.node.append(scan)
+    graph.initializer.append(numpy_helper.from_array(np.array([0], np.int64), "first_axis"))
+    for value in (images, features):
+        value.type.tensor_type.shape.dim[0].dim_param = "batch"

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, interpolate
 
+from tailwise.data.images import BACKGROUND
 from tailwise.errors import TailwiseError, first_line
 from tailwise.features.runtime import fuse_integer_layers, open_session
 from tailwise.features.transformer import transformer_graph
@@ -86,7 +87,9 @@ def probe_images(size: int) -> Tensor:
         interpolate(torch.rand(1, 3, side, side, generator=generator), size, mode="bilinear")
         for side in (2, 4, 8, 16, 32)
     ]
-    return (255 * torch.cat(blobs)).byte().permute(0, 2, 3, 1).contiguous()
+    images = (255 * torch.cat(blobs)).byte().permute(0, 2, 3, 1).contiguous()
+    images[-1, : size // 8] = images[-1, size - size // 8 :] = BACKGROUND[0]  # as a 4:3 photo is
+    return images
 
 
 class _ChannelsLast(nn.Module):

@@ -35,12 +35,12 @@ def fuse_integer_layers(model: onnx.ModelProto) -> None:
     pending, nodes = list(reversed(model.graph.node)), []
     while pending:
         if (node := pending.pop()).op_type == "MatMulInteger":
-            levels, weight, zero = node.input
+            left, right, *zeros = node.input
             _cast, last = pending.pop(), pending.pop()
-            inputs = [levels, weight, "one", last.input[1], zero]
+            inputs = [left, right, "one", last.input[1], *zeros]
             if pending[-1].op_type == "Add":
                 last = pending.pop()
-                inputs += ["", last.input[1]]
+                inputs.append(last.input[1])
             node = helper.make_node(
                 "MatMulIntegerToFloat", inputs, last.output, domain=_OWN_OPERATORS
             )

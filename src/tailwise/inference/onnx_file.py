@@ -16,6 +16,7 @@ from tailwise.data import images
 from tailwise.decisions.priors import Prior
 from tailwise.errors import TailwiseError
 from tailwise.features.encoder import Encoder
+from tailwise.features.graph import for_any_batch
 from tailwise.features.prepared import probe_images, trace
 from tailwise.features.runtime import open_session
 from tailwise.features.transformer import transformer_graph
@@ -70,7 +71,8 @@ def write_onnx(model: Model, prior: Prior, path: Path, int8: bool, for_runner: b
         rows = encoder.encode(np.asarray, list(probes.permute(0, 3, 1, 2).numpy()))
         features = torch.from_numpy(np.array(list(rows)))
         head = trace(answers, features[:2], spec.name, "features", *names).model_proto
-        graph = _joined(transformer_graph(model.backbone, model.taps, True), head)
+        for_any_batch(backbone := transformer_graph(model.backbone, model.taps, True))
+        graph = _joined(backbone, head)
         expected = answers(features)
     else:
         whole = _Whole(model, answers).requires_grad_(False).eval()
