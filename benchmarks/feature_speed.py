@@ -26,8 +26,11 @@ from tailwise.models.hardware import uses_bf16
 from tailwise.models.readout import Readout, default_taps
 
 NAME = sys.argv[1] if sys.argv[1:] else Options.backbone
-IMAGES, TURN, CPU = int(sys.argv[2]) if sys.argv[2:] else 96, 16, torch.device("cpu")
-FILES = sorted(data("caltech-photos").glob("*/*"))[::7][:IMAGES]
+IMAGES, TURN, CPU = int(sys.argv[2]) if sys.argv[2:] else 192, 64, torch.device("cpu")
+FILES = {
+    "Photos": sorted(data("caltech-photos").glob("*/*"))[::7][:IMAGES],
+    "Squares": sorted(data("cifar100-lt").glob("train/*/*"))[::50][:IMAGES],  # with no padding
+}
 BACKBONE, LOAD = create_backbone(resolve({"backbone": NAME})), partial(load_pixels, size=224)
 WIDTH = BACKBONE.feature_count()
 
@@ -75,27 +78,36 @@ if importlib.util.find_spec("openvino"):
     ways["The same export in OpenVINO"] = openvino_way(stock.SerializeToString())
 ways |= {"tailwise, `--precision float32`": ours("float32"), "**tailwise**": ours("auto")}
 
-seconds, done, features = Counter(), Counter(), {}
-for way in ways.values():
-    way(FILES[:1])
-for start in range(0, len(FILES), TURN):
-    for name, way in ways.items():
-        emulated = "bf16" in name and not uses_bf16("auto", CPU)  # and so very slow
-        if files := FILES[start : 2 if emulated else start + TURN]:
-            started = time.perf_counter()
-            features.setdefault(name, []).append(torch.from_numpy(way(files)))
-            seconds[name] += time.perf_counter() - started
-            done[name] += len(files)
+
+def race(all_files):
+    """Each way's images a second, and the mean cosine of its features with float32's."""
+    seconds, features = Counter(), {name: [] for name in ways}
+    for way in ways.values():
+        way(all_files[:1])
+    for start in range(0, len(all_files), TURN):
+        for name, way in ways.items():
+            emulated = "bf16" in name and not uses_bf16("auto", CPU)  # and so very slow
+            if files := all_files[start : 2 if emulated else start + TURN]:
+                started = time.perf_counter()
+                features[name].append(torch.from_numpy(way(files)))
+                seconds[name] += time.perf_counter() - started
+    found = {name: torch.cat(parts) for name, parts in features.items()}
+    exact = found["PyTorch, float32"]
+    return {
+        name: (len(rows) / seconds[name], cosine_similarity(rows, exact[: len(rows)]).mean())
+        for name, rows in found.items()
+    }
+
 
 tokens, layout = 257, BACKBONE.spec.architecture
 flops = 2 * layout["num_hidden_layers"] * tokens * WIDTH * (12 * WIDTH + 2 * tokens)
-rates, peak, rows = {name: done[name] / seconds[name] for name in ways}, peak_flops(), []
-for name, rate in rates.items():
-    found, exact = (torch.cat(features[key]) for key in (name, "PyTorch, float32"))
-    cosine = cosine_similarity(found, exact[: len(found)]).mean()
-    ratio = rate / rates["PyTorch, float32"]
-    rows.append(
-        [name, f"{rate:.1f}", f"{ratio:.2f}", f"{rate * flops / peak:.0%}", f"{cosine:.4f}"]
-    )
-header = ["Way", "Images a second", "Ratio", f"Share of {peak / 1e9:.0f} GFLOPS", "Cosine"]
+results, peak, rows = {kind: race(files) for kind, files in FILES.items()}, peak_flops(), []
+for name in ways:
+    rows.append(row := [name])
+    for result in results.values():
+        rate, cosine = result[name]
+        row += [f"{rate:.1f}", f"{rate / result['PyTorch, bf16'][0]:.2f}", f"{cosine:.4f}"]
+    row.append(f"{results['Squares'][name][0] * flops / peak:.0%}")
+header = ["Way", *(cell for kind in FILES for cell in (f"{kind} a second", "To bf16", "Cosine"))]
+header.append(f"Share of {peak / 1e9:.0f} GFLOPS")
 save("feature-speed" + ("" if Options.backbone == NAME else "-base"), header, rows, sys.argv[1:])

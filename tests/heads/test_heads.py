@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,11 +9,12 @@ from scipy.linalg import fractional_matrix_power
 
 from tailwise.config import LearningOptions, resolve, sized
 from tailwise.decisions import calibration
-from tailwise.heads.closed_form import closed_form
-from tailwise.heads.examples import Examples
+from tailwise.heads.closed_form import closed_form, starting_head
+from tailwise.heads.examples import Examples, Guesses
 from tailwise.heads.trained import train_head
 from tailwise.heads.width import choose_width
 from tailwise.models.classifier import Calibration
+from tailwise.models.head import HeadSpec
 from tailwise.sampling._per_class import sample_per_class
 
 LABELS = torch.arange(300) % 5
@@ -45,6 +48,28 @@ def test_the_closed_form_is_the_nearest_mean_after_whitening():
     assert closed_form(features, LABELS, 5)(features).numpy() == pytest.approx(
         20 * cosines, abs=1e-3
     )
+
+
+def test_a_weight_counts_as_that_many_copies():
+    features, copies = columns(1), 1 + torch.arange(300) % 3
+    spec = HeadSpec.of(LearningOptions(), 8, 5, mlp=False)
+    weighted = starting_head(features, LABELS, spec, False, copies.float())
+    repeated = (x.repeat_interleave(copies, 0) for x in (features, LABELS))
+    expected = starting_head(*repeated, spec, False)(features)
+    torch.testing.assert_close(weighted(features), expected, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("head", ["cosine", "linear"])
+def test_right_guesses_help_a_head_that_has_one_label_a_class(head):
+    features, guessed = columns(1), torch.arange(5, 100)
+    few = Examples(features, torch.arange(5), LABELS[:5], 5)
+    taught = replace(few, guesses=Guesses(guessed, LABELS[guessed], torch.full((95,), 0.25)))
+    options = sized(resolve({"head": head, "epochs": 60}), 5)
+    before, after = (
+        (train_head(some, options).scorer(features)[0].argmax(1) == LABELS)[100:].float().mean()
+        for some in (few, taught)
+    )
+    assert after > before + 0.1
 
 
 @pytest.mark.parametrize(("inner_signal", "chosen"), [(0, 8), (1, 16)])

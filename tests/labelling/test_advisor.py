@@ -176,10 +176,12 @@ def test_a_labelled_image_is_judged_without_itself():
 def test_pseudo_labels_are_right_whatever_the_pool_holds(pool):
     classes, known, hidden = list(LABELLED), spelt_out(LABELLED), spelt_out(pool)
     labels = torch.tensor([*map(classes.index, known), *[-1] * len(hidden)])
-    guessed = pseudo_labels(subjects(known + hidden), labels, 3).tolist()
-    assert set(guessed[: len(known)]) == {-1}
-    pairs = [
-        (classes[g], name) for g, name in zip(guessed[len(known) :], hidden, strict=True) if g >= 0
-    ]
-    assert sum(guess != name for guess, name in pairs) <= 2
-    assert pairs.count(("rare", "rare")) >= min(8, pool.get("rare", 0))
+    guesses = pseudo_labels(subjects(known + hidden), labels, 3)
+    assert guesses.rows.min() >= len(known)
+    assert torch.zeros(len(labels)).index_add(0, guesses.rows, guesses.weights).max() <= 0.2501
+    assert (guesses.labels.bincount(minlength=3) <= 6 * labels[: len(known)].bincount()).all()
+    taken = Counter()
+    for row, guess, weight in zip(*(column.tolist() for column in guesses), strict=True):
+        taken[classes[guess], (known + hidden)[row]] += weight / 0.25
+    assert sum(images for (guess, name), images in taken.items() if guess != name) <= 2
+    assert taken["rare", "rare"] >= min(8, pool.get("rare", 0))

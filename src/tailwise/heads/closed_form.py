@@ -7,10 +7,12 @@ from tailwise.config import LearningOptions
 from tailwise.models.head import Head, HeadSpec
 
 
-def starting_head(features: Tensor, labels: Tensor, spec: HeadSpec, mixed: bool) -> Head:
+def starting_head(
+    features: Tensor, labels: Tensor, spec: HeadSpec, mixed: bool, weights: Tensor | None = None
+) -> Head:
     head = Head(spec)
-    head.fit_coordinates(features, labels, mixed)
-    head.start_from(features, labels)
+    head.fit_coordinates(features, labels, mixed, weights)
+    head.start_from(features, labels, weights)
     return head
 
 

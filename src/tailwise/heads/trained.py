@@ -9,7 +9,7 @@ from tailwise.config import LearningOptions
 from tailwise.heads.closed_form import starting_head
 from tailwise.heads.examples import Examples
 from tailwise.models.classifier import Scorer
-from tailwise.models.head import HeadSpec
+from tailwise.models.head import Head, HeadSpec
 from tailwise.models.two_branch import TwoBranch
 from tailwise.training.engine import Engine
 from tailwise.training.journal import Journal
@@ -32,12 +32,24 @@ def train_head(
     title: str = "Training",
 ) -> Trained:
     """Everything that is fitted is fitted here, so a fold leaks nothing into its own scores."""
+    if options.head == "linear":  # it starts from zero, so it can learn only by training
+        examples = examples.with_sure_guesses()
     sample = examples.sample()
     with seeded(options.seed):
         spec = HeadSpec.of(options, examples.matrix.shape[1], examples.classes)
-        head = starting_head(*sample, spec, examples.mixed)
+        head = _start(examples, *sample, spec)
         model = TwoBranch(nn.Identity(), head, options)
         source = FeatureSource(examples.matrix, examples.rows, examples.labels, options, device)
         trainer = Trainer(model, source, options, Engine.alone(device), journal)
         trainer.run(title)
     return Trained(Scorer.around(head.cpu(), *sample), trainer.objective.learnt_log_prior)
+
+
+def _start(examples: Examples, features: Tensor, labels: Tensor, spec: HeadSpec) -> Head:
+    """Guesses shape where a head starts. Training on them would teach it their mistakes."""
+    if not (guesses := examples.guesses):
+        return starting_head(features, labels, spec, examples.mixed)
+    weights = torch.cat([torch.ones(len(labels)), guesses.weights])
+    features = torch.cat([features, examples.matrix[guesses.rows]])
+    labels = torch.cat([labels, guesses.labels])
+    return starting_head(features, labels, spec, examples.mixed, weights)

@@ -1,4 +1,4 @@
-"""Labels for unlabelled images, from the labelled ones. Arrays only.
+"""Likely classes for unlabelled images, from the labelled ones. Arrays only.
 
 Every class takes its own surest images, up to a quota. One threshold for all would feed only the
 common classes, and shares of the pool would assume that it has the labelled mix.
@@ -6,25 +6,47 @@ common classes, and shares of the pool would assume that it has the labelled mix
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
+from tailwise.heads.examples import Guesses
 from tailwise.labelling.survey import Survey
 
-_PER_LABEL = (2, 4, 6)  # in each round, the most that a class takes for each real label
+_ROUNDS, _CLASSES_PER_IMAGE = 3, 3
+_PER_LABEL = 6  # the most images that a class takes for each real label
 _MOST_PER_CLASS = 60
-_SUREST_SHARE = 0.8
+_WORTH = 0.25  # of a sure guess, beside a real label. More lets a rare class drift from its labels
 _LEAST_FIT = 0.5  # of a labelled image's usual cosine with its class
+_SCORES_AT_ONCE = 2**21
 
 
-def pseudo_labels(features: Tensor, labels: Tensor, classes: int) -> Tensor:
-    """A class for some of the images whose label is negative, and -1 for all the others."""
-    known = labels >= 0
-    counts = torch.bincount(labels[known], minlength=classes)
-    guessed = torch.full_like(labels, -1)
-    for multiple in _PER_LABEL:
-        survey = Survey(features, labels.where(known, guessed), classes)
-        familiar = survey.fit > _LEAST_FIT * survey.fit[known].median()
-        guessed.fill_(-1)
-        for number, queue in enumerate(survey.by_class((~known & familiar).nonzero()[:, 0])):
-            quota = min(_SUREST_SHARE * len(queue), multiple * int(counts[number]), _MOST_PER_CLASS)
-            guessed[queue[: round(quota)]] = number
-    return guessed
+def pseudo_labels(features: Tensor, labels: Tensor, classes: int) -> Guesses:
+    """For some of the images whose label is negative."""
+    survey, pool = Survey(features, labels, classes), (labels < 0).nonzero()[:, 0]
+    least = _LEAST_FIT * survey.fit[labels >= 0].median()
+    quotas = (_PER_LABEL * survey.counts).clamp_max(_MOST_PER_CLASS)
+    directions, means = survey.directions(features[pool]), survey.means
+    for _ in range(_ROUNDS):
+        cosines, candidates = _nearest(directions, means, survey.counts == 0)
+        chances = (survey.scale * cosines).softmax(1).where(cosines > least, 0)
+        kept = _within_quotas(candidates.flatten(), (chances * cosines).flatten(), quotas)
+        rows, guessed = kept // candidates.shape[1], candidates.flatten()[kept]
+        weights = _WORTH * chances.flatten()[kept]
+        means = normalize(survey.sums.index_add(0, guessed, weights[:, None] * directions[rows]))
+    return Guesses(pool[rows], guessed, weights)
+
+
+def _nearest(directions: Tensor, means: Tensor, absent: Tensor) -> tuple[Tensor, Tensor]:
+    """Each image's cosines with its few nearest classes, and those classes."""
+    count = min(len(means), _CLASSES_PER_IMAGE)
+    parts = directions.split(max(1, _SCORES_AT_ONCE // len(means)))
+    tops = [(some @ means.T).masked_fill_(absent, -2).topk(count) for some in parts]
+    return torch.cat([top.values for top in tops]), torch.cat([top.indices for top in tops])
+
+
+def _within_quotas(classes: Tensor, merits: Tensor, quotas: Tensor) -> Tensor:
+    """The positions of each class's best candidates."""
+    order = merits.argsort(descending=True, stable=True)[: int((merits > 0).sum())]
+    order = order[classes[order].argsort(stable=True)]
+    ordered = classes[order]
+    ranks = torch.arange(len(order)) - torch.searchsorted(ordered, ordered)
+    return order[ranks < quotas[ordered]]

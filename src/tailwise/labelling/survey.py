@@ -20,6 +20,7 @@ class Survey:
         confidence: the probability of `best`, with all classes equally common.
         margin: how much nearer it is to `best` than to `rival`, in cosine.
         fit: its cosine with `best`.
+        sums, means: of each class's labelled directions. The means have unit length.
     """
 
     def __init__(self, features: Tensor, labels: Tensor, classes: int) -> None:
@@ -30,10 +31,10 @@ class Survey:
         self.counts = torch.bincount(labels[rows], minlength=classes)
         self._head = closed_form(*self.labelled.sample(_MOST_FITTED), classes)
         self._step = max(1, _SCORES_AT_ONCE // max(classes, features.shape[1]))
-        self._sums = torch.zeros(classes, features.shape[1])
+        self.sums = torch.zeros(classes, features.shape[1])
         for some in rows.split(self._step):
-            self._sums.index_add_(0, labels[some], self.directions(features[some]))
-        self.means = normalize(self._sums)
+            self.sums.index_add_(0, labels[some], self.directions(features[some]))
+        self.means = normalize(self.sums)
         sample, truth = self.labelled.sample(_MOST_COMPARED)
         self.landmarks = self.directions(sample)
         self.scale = self._fitted_scale(self._cosines(self.landmarks, truth), truth)
@@ -79,7 +80,7 @@ class Survey:
     def _cosines(self, directions: Tensor, labels: Tensor) -> Tensor:
         cosines = directions @ self.means.T
         rows = ((labels >= 0) & (self.counts[labels.clamp_min(0)] > 1)).nonzero()[:, 0]
-        others = normalize(self._sums[labels[rows]] - directions[rows])
+        others = normalize(self.sums[labels[rows]] - directions[rows])
         cosines[rows, labels[rows]] = (others * directions[rows]).sum(1)
         return cosines.masked_fill_(self.counts == 0, -2)
 

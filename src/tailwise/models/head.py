@@ -12,6 +12,7 @@ from tailwise.losses._base import LOG_ZERO
 _MLP_WIDTH = 256
 _MOST_FEATURES_TO_WHITEN = 4096
 _LEAST_SHRINKAGE = 0.2
+_ROWS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
@@ -80,12 +81,15 @@ class Head(nn.Module):
         return weight, self.classifier.bias - weight @ self.center
 
     @torch.no_grad()
-    def fit_coordinates(self, features: Tensor, labels: Tensor, mixed: bool = False) -> None:
+    def fit_coordinates(
+        self, features: Tensor, labels: Tensor, mixed: bool = False, weights: Tensor | None = None
+    ) -> None:
         """Centre and rescale; or whiten by the within-class covariance, shrunk towards a sphere.
 
         `mixed` columns come from several blocks, so each is first brought to the same spread.
         """
-        means, counts = _class_means(features, labels, self.spec.classes)
+        weights = features.new_ones(len(labels)) if weights is None else weights
+        means, counts = _class_means(features, labels, self.spec.classes, weights)
         width = self.spec.features
         if not self.spec.whitened:
             self.center.copy_(features.mean(0))
@@ -93,10 +97,10 @@ class Head(nn.Module):
             return
         self.center.copy_(means[counts > 0].mean(0))
         covariance = torch.zeros(width, width, dtype=torch.float64)
-        for rows, classes in zip(features.split(8192), labels.split(8192), strict=True):
-            residual = rows - means[classes]
+        for rows in _parts(len(labels)):
+            residual = (features[rows] - means[labels[rows]]) * weights[rows, None].sqrt()
             covariance += residual.T @ residual
-        freedom = len(labels) - int((counts > 0).sum())
+        freedom = float(weights.sum()) - int((counts > 0).sum())
         spread = features.var(0, correction=0).double()
         scales = (
             (spread + 1e-3 * (float(spread.mean()) or 1)).rsqrt() if mixed else torch.ones(width)
@@ -116,9 +120,12 @@ class Head(nn.Module):
         self.transform.copy_(scales[:, None] * whitening)
 
     @torch.no_grad()
-    def start_from(self, features: Tensor, labels: Tensor) -> None:
+    def start_from(self, features: Tensor, labels: Tensor, weights: Tensor | None = None) -> None:
         """Point a cosine classifier at the class means; start a linear one from zero."""
-        means, counts = _class_means(normalize(self.embed(features)), labels, self.spec.classes)
+        weights = features.new_ones(len(labels)) if weights is None else weights
+        means, counts = _class_means(
+            normalize(self.embed(features)), labels, self.spec.classes, weights
+        )
         self.absent.masked_fill_(counts == 0, LOG_ZERO)
         if self.spec.kind == "linear":
             self.classifier.weight.zero_()
@@ -128,7 +135,15 @@ class Head(nn.Module):
             self.classifier.weight[pointing] = normalize(means[pointing])
 
 
-def _class_means(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
-    counts = torch.bincount(labels, minlength=classes)
-    sums = features.new_zeros(classes, features.shape[1]).index_add_(0, labels, features)
-    return sums / counts.clamp_min(1)[:, None], counts
+def _class_means(
+    features: Tensor, labels: Tensor, classes: int, weights: Tensor
+) -> tuple[Tensor, Tensor]:
+    counts = weights.new_zeros(classes).index_add_(0, labels, weights)
+    sums = features.new_zeros(classes, features.shape[1])
+    for rows in _parts(len(labels)):
+        sums.index_add_(0, labels[rows], features[rows] * weights[rows, None])
+    return sums / counts.where(counts > 0, 1)[:, None], counts
+
+
+def _parts(rows: int) -> list[slice]:
+    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows, _ROWS_AT_ONCE)]

@@ -109,12 +109,11 @@ class _Teacher:
         known, labels = examples.sample()
         features = torch.cat([gallery.narrowed(known), gallery.features[self.usable]])
         given = torch.cat([labels, torch.full((len(self.usable),), UNLABELLED)])
-        guessed = pseudo_labels(features, given, examples.classes)[len(labels) :]
-        sure = guessed >= 0
-        self.used = self.used or int(sure.sum())  # the final head is fitted first
-        rows = torch.cat([examples.rows, self._offset + self.usable[sure]])
-        labels = torch.cat([examples.labels, guessed[sure]])
-        return replace(examples, matrix=self._matrix, rows=rows, labels=labels)
+        guesses = pseudo_labels(features, given, examples.classes)
+        if not len(rows := self._offset + self.usable[guesses.rows - len(labels)]):
+            return examples
+        self.used = self.used or len(rows.unique())  # the final head is fitted first
+        return replace(examples, matrix=self._matrix, guesses=guesses._replace(rows=rows))
 
 
 def _held_out_score(fitted: Fitted) -> float | None:
