@@ -1,4 +1,4 @@
-"""What the options of `predict` and an exported folder do on real data, one seed.
+"""What the options of `predict` and an exported folder do on real data.
 
     python benchmarks/answers.py [tracks] [sets] [counts] [folder] [memory] [--runs DIR]
 
@@ -29,9 +29,10 @@ TRAINING = {
 }
 
 
-def trained(name, runs):
-    tailwise.train(data(name) / TRAINING[name], runs / name, resume=True)
-    return runs / name
+def trained(name, runs, seed=0):
+    run = runs / f"{name}-{seed}"
+    tailwise.train(data(name) / TRAINING[name], run, resume=True, seed=seed)
+    return run
 
 
 def calibration_error(right, confidence):
@@ -39,30 +40,37 @@ def calibration_error(right, confidence):
     return np.abs(np.bincount(bins, right - confidence)).sum() / len(right)
 
 
+def answer_scores(found, truth):
+    """How many are right, their confidence, its error, and the error if it were exact."""
+    right = np.array([row["predicted"] == truth[row["path"]] for row in found])
+    confidence = np.array([float(row["confidence"]) for row in found])
+    luck = np.random.default_rng(0).random((200, len(found))) < confidence
+    errors = [calibration_error(outcomes, confidence) for outcomes in (right, *luck)]
+    return right.mean(), confidence.mean(), errors[0], np.mean(errors[1:])
+
+
 def tracks(runs, scratch):
-    run, pile = trained("signs", runs), data("signs") / "pile.csv"
-    files = {name: scratch / f"{name}.csv" for name in ("out", "groups", "counts")}
-    counts = tailwise.predict(run, pile, **files, group_column="track")["counts"]
+    pile, figures = data("signs") / "pile.csv", defaultdict(list)
     truth = {row["path"]: row["truth"] for row in read_csv(pile)}
-    rows = []
-    for name, file in (("Frame", files["out"]), ("Track", files["groups"])):
-        found = list(read_csv(file))
-        labels = [truth[row["path"]] for row in found]
-        right = np.array([row["predicted"] for row in found]) == labels
-        confidence, sizes = np.array([float(row["confidence"]) for row in found]), Counter(labels)
-        luck = np.random.default_rng(0).random((200, len(found))) < confidence
-        errors = [calibration_error(outcomes, confidence) for outcomes in (right, *luck)]
-        figures = right.mean(), confidence.mean(), errors[0], np.mean(errors[1:])
-        rows.append([name, len(found), *map(percent, figures)])
-    votes = defaultdict(Counter)
-    for row in read_csv(files["out"]):
-        votes[row["track"], row["truth"]][row["predicted"]] += 1
-    won = [tally.most_common(1)[0][0] == label for (_, label), tally in votes.items()]
-    rows.append(["Track, by a plain vote", len(won), percent(np.mean(won)), "", "", ""])
+    for seed in range(3):
+        files = {name: scratch / f"{name}-{seed}.csv" for name in ("out", "groups")}
+        tailwise.predict(trained("signs", runs, seed), pile, **files, group_column="track")
+        frames, groups = (list(read_csv(file)) for file in files.values())
+        by_track = defaultdict(list)
+        for row in frames:
+            by_track[row["track"]].append(row)
+        singly = [answer_scores(some, truth) for some in zip(*by_track.values(), strict=True)]
+        votes = [(Counter(row["predicted"] for row in s), s[0]["truth"]) for s in by_track.values()]
+        won = np.mean([tally.most_common(1)[0][0] == label for tally, label in votes])
+        figures["Frame", len(frames)].append(answer_scores(frames, truth))
+        figures["Track, from one frame", len(groups)].append(np.mean(singly, 0))
+        figures["Track, by a plain vote", len(groups)].append([won])
+        figures["**Track**", len(groups)].append(answer_scores(groups, truth))
+    rows = [
+        [*key, *map(percent, np.transpose(seeds)), "", "", ""][:6] for key, seeds in figures.items()
+    ]
     header = ["One answer per", "Answers", "Right", "Mean confidence", "Calibration error"]
     save("tracks", [*header, "What chance alone would give"], rows, ["tracks"])
-    held = [row["low"] <= sizes[row["class"]] <= row["high"] for row in counts["rows"]]
-    print(f"The intervals hold the number of tracks for {sum(held)} of {len(held)} classes.")
 
 
 def sets(runs, scratch):
