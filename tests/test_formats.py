@@ -4,8 +4,10 @@ import json
 import lzma
 import shutil
 
+import numpy as np
 import pytest
 from helpers import FIXTURES
+from PIL import Image
 
 import tailwise
 from tailwise.models.model_file import FORMAT_VERSION
@@ -35,6 +37,14 @@ def assert_predicts(run, images, records):
 def test_models_predict_what_they_did(expected):
     for name, records in expected["predictions"].items():
         assert_predicts(name, expected["images"], records)
+
+
+def test_an_int8_model_skips_the_padding_that_it_did():
+    model = tailwise.load(FIXTURES / "format-2/int8.safetensors", device="cpu")
+    with Image.open(FIXTURES / "format-2/photos/ant/0-0.png") as photo:
+        features = model.embed([photo.resize(size) for size in ((16, 8), (8, 16), (16, 4))])
+    # The mean, since another CPU's rounding moves a few features far.
+    assert np.abs(features - np.load(FIXTURES / "int8_padded.npy")).mean() < 0.02
 
 
 def test_a_finished_run_opens_whole(expected, tmp_path, cli):

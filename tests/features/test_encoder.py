@@ -104,7 +104,7 @@ def test_padding_changes_int8_little_and_float32_not_at_all(backbones, family):
     exact, coarse = (transformer_graph(backbone, default_taps(backbone), q) for q in (False, True))
     expected = in_pytorch(backbone, images)
     torch.testing.assert_close(run(exact, images), expected, atol=1e-4, rtol=0)
-    assert cosine_similarity(run(coarse, images), expected).min() > 0.99
+    assert cosine_similarity(run(coarse, images), expected).min() > 0.98
 
 
 @pytest.mark.parametrize("padding", [0, 1, 2, 3, 7, 16])

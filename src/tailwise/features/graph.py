@@ -65,27 +65,23 @@ class Graph:
         if not self.int8:
             return self.linear(x, weight, bias)
         (levels, step, zero), (rounded, steps) = self._levels(x), self._rounded(weight)
-        product = self._product(
-            levels, rounded, zero, "", self.op("Mul", step, self.constant(steps))
-        )
+        scale = self.op("Mul", step, self.constant(steps))
+        product = self._product(levels, rounded, zero, "", scale)
         return self.op("Add", product, self.constant(bias))
 
     def linear_of_gelu(self, x: str, weight: Array, bias: Array) -> str:
         """A layer whose input gets a scale for each token, so that one outlier spoils no other."""
         if not self.int8:
             return self.linear(x, weight, bias)
-        step = self.op(
-            "Mul", self.op("ReduceMax", x, self.integers(1)), self.constant(1 / (255 - _GELU_ZERO))
-        )
+        peak = self.op("ReduceMax", x, self.integers(1))
+        step = self.op("Mul", peak, self.constant(1 / (255 - _GELU_ZERO)))
         step = self.op("Max", step, self.constant(_GELU_FLOOR / _GELU_ZERO))
         listed, zero = self.op("Reshape", step, self.integers(-1)), self._byte(_GELU_ZERO)
         zeros = self.op("Expand", zero, self.op("Shape", listed))
         levels = self.op("QuantizeLinear", x, listed, zeros, axis=0)
         rounded, steps = self._rounded(weight)
-        product = self.op(
-            "Mul", self._product(levels, rounded, zero, "", self.constant(steps)), step
-        )
-        return self.op("Add", product, self.constant(bias))
+        product = self._product(levels, rounded, zero, "", self.constant(steps))
+        return self.op("Add", self.op("Mul", product, step), self.constant(bias))
 
     def product(self, left: str, right: str, arrange: Callable[[str, str], tuple[str, str]]) -> str:
         """Of two values, once `arrange` has moved their axes. Bytes are the quicker to move."""
@@ -123,6 +119,7 @@ class Graph:
         return self.constant(np.round(weight / steps), np.int8), steps
 
     def _product(self, left: str, right: str, left_zero: str, right_zero: str, scale: str) -> str:
+        """A zero that is named "" is 0. `fuse_integer_layers` looks for these nodes in a row."""
         sums = self.op("MatMulInteger", left, right, left_zero, right_zero)
         return self.op("Mul", self.op("Cast", sums, to=TensorProto.FLOAT), scale)
 

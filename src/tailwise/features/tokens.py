@@ -38,11 +38,8 @@ class FewerTokens(Tokens):
         self._graph, op = graph, graph.op
         grey, one = graph.constant(BACKGROUND[0], np.uint8), graph.constant(1)
         low, high = (op(end, pixels, graph.integers(1)) for end in ("ReduceMin", "ReduceMax"))
-        is_blank = op(
-            "Reshape",
-            op("And", op("Equal", low, grey), op("Equal", high, grey)),
-            graph.integers(-1),
-        )
+        is_blank = op("And", op("Equal", low, grey), op("Equal", high, grey))
+        is_blank = op("Reshape", is_blank, graph.integers(-1))
         blank = op("Cast", is_blank, to=TensorProto.FLOAT)
         rank = op("CumSum", blank, graph.constant(0, np.int64))
         is_due = op("Equal", op("Mod", rank, graph.constant(_ONE_IN), fmod=1), one)
