@@ -26,11 +26,12 @@ from tailwise.models.hardware import uses_bf16
 from tailwise.models.readout import Readout, default_taps
 
 NAME = sys.argv[1] if sys.argv[1:] else Options.backbone
-IMAGES, TURN, CPU = int(sys.argv[2]) if sys.argv[2:] else 192, 64, torch.device("cpu")
-FILES = {
-    "Photos": sorted(data("caltech-photos").glob("*/*"))[::7][:IMAGES],
-    "Squares": sorted(data("cifar100-lt").glob("train/*/*"))[::50][:IMAGES],  # with no padding
+IMAGES, TURN, CPU = int(sys.argv[2]) if sys.argv[2:] else 640, 64, torch.device("cpu")
+SOURCES = {
+    "Photos": sorted(data("caltech-photos").glob("*/*")),
+    "Squares": sorted(data("cifar100-lt").glob("train/*/*")),  # with no padding
 }
+FILES = {kind: files[:: len(files) // IMAGES][:IMAGES] for kind, files in SOURCES.items()}
 BACKBONE, LOAD = create_backbone(resolve({"backbone": NAME})), partial(load_pixels, size=224)
 WIDTH = BACKBONE.feature_count()
 
