@@ -31,7 +31,7 @@ SOURCES = {
     "Photos": sorted(data("caltech-photos").glob("*/*")),
     "Squares": sorted(data("cifar100-lt").glob("train/*/*")),  # with no padding
 }
-FILES = {kind: files[:: len(files) // IMAGES][:IMAGES] for kind, files in SOURCES.items()}
+FILES = {kind: files[:: len(files) // IMAGES or 1][:IMAGES] for kind, files in SOURCES.items()}
 BACKBONE, LOAD = create_backbone(resolve({"backbone": NAME})), partial(load_pixels, size=224)
 WIDTH = BACKBONE.feature_count()
 
