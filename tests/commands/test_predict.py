@@ -108,6 +108,12 @@ def test_confidence_can_be_taken_at_its_word(hard, tmp_path, loss):
     assert metrics["ece"] < 0.08
 
 
+def test_the_images_may_come_from_a_glob(run, data, tmp_path):
+    found = tailwise.predict(run, data.glob("test/ant/*"), tmp_path / "ants.csv")
+    embedded = tailwise.embed(data.glob("test/ant/*"), tmp_path / "ants.npz", run=run)
+    assert found["ok"] == embedded["images"] == 10
+
+
 def test_abstention_refuses_strangers_and_keeps_what_ranks_them(run, data):
     model, random = tailwise.load(run), np.random.default_rng(0)
     strangers = model.predict([picture(f"yak{i}", random) for i in range(20)], abstain=True)

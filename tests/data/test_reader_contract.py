@@ -11,7 +11,7 @@ from helpers import QUICK, picture, read_rows
 
 import tailwise
 from tailwise.config import DataOptions
-from tailwise.data.finding import locate
+from tailwise.data.finding import finder_of
 from tailwise.data.inputs import Inputs
 from tailwise.data.origin import is_frame
 from tailwise.data.reading import read_test_data, read_training_data
@@ -78,7 +78,8 @@ def test_it_trains_and_predicts(export, tmp_path, monkeypatch):
         monkeypatch.setattr("tailwise.training.saving.write_run_report", lambda *_: None)
     tailwise.train(export.data, tmp_path / "run", **QUICK, **export.options)
     written = [row["path"] for row in read_rows(tmp_path / "run/manifest.csv")]
-    assert {shot_at(locate(os.sep, cell)).id for cell in written} == {s.id for s in SHOTS}
+    find = finder_of(os.sep, written)
+    assert {shot_at(find(cell)).id for cell in written} == {s.id for s in SHOTS}
     data, options = pool_of(export)
     tailwise.predict(tmp_path / "run", data, tmp_path / "out.csv", **options)
     answers = [row["predicted"] for row in read_rows(tmp_path / "out.csv")]

@@ -1,8 +1,6 @@
 """tailwise embed"""
 
 import importlib.util
-import os
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,7 @@ from typing import Any
 from tailwise.cluster import launched_processes
 from tailwise.config import data_options, flag, resolve
 from tailwise.data.inputs import Inputs
-from tailwise.data.origin import Data, is_frame
+from tailwise.data.origin import Several, paths_among
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
 from tailwise.prediction.feature_file import write_features
@@ -18,7 +16,7 @@ from tailwise.runs.outputs import Output
 
 
 def embed(
-    inputs: Data | Sequence[PathLike],
+    inputs: Several,
     out: PathLike,
     *,
     run: PathLike | None = None,
@@ -41,10 +39,9 @@ def embed(
     if run is not None and (named := [name for name, value in network.items() if value]):
         raise TailwiseError(f"--run has its own backbone. Leave out {flag(named[0])}, or --run.")
     chosen = resolve(network | {"device": device, "devices": devices, "precision": precision})
-    given: Any = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    paths = [] if is_frame(given) else [Path(path) for path in given]
+    paths = paths_among(inputs)
     output = _output(Path(out), paths, overwrite)
-    listing = Inputs(given if is_frame(given) else paths, data_options(options))
+    listing = Inputs(paths or inputs, data_options(options))
 
     write = partial(write_features, listing, output, run, chosen, precision)
     with explain_exhaustion():

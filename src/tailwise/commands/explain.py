@@ -1,15 +1,14 @@
 """tailwise explain"""
 
-import os
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from tailwise import console
 from tailwise.config import data_options
 from tailwise.data.images import UnreadableImage
 from tailwise.data.inputs import Inputs
+from tailwise.data.origin import paths_among
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
 from tailwise.prediction.explainer import Explainer, Explanation
@@ -36,7 +35,7 @@ def explain(
     Returns each readable image's prediction, with `evidence` (the map, as rows of falls in
     log-odds) and `candidates` (the answer and its runner-up, with their `nearest` training images).
     """
-    paths = [*map(Path, [images] if isinstance(images, str | os.PathLike) else images)]
+    paths = paths_among(images)
     page, opened = Output(out, overwrite, paths), Run(run)
     if page.suffix not in (".html", ".htm"):
         raise TailwiseError(f"--out must be an .html file, not {out}.")

@@ -1,7 +1,6 @@
 """tailwise predict"""
 
 import os
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from tailwise.cluster import launched_processes
 from tailwise.config import data_options, resolve, taken_by
 from tailwise.data.inputs import Inputs
-from tailwise.data.origin import Frame, is_frame
+from tailwise.data.origin import Several, paths_among
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
 from tailwise.prediction.checks import labels_for
@@ -22,9 +21,7 @@ from tailwise.runs.run import Run
 _FORMAT_SUFFIXES = {"timelapse": ".json", "camtrap-dp": ".csv"}
 
 
-def predict(
-    run: PathLike, inputs: PathLike | Sequence[PathLike] | Frame, out: PathLike, **options: Any
-) -> dict[str, Any]:
+def predict(run: PathLike, inputs: Several, out: PathLike, **options: Any) -> dict[str, Any]:
     """Write one row for each image of some files, folders or tables, or of a data frame.
 
     Takes the command's options as keywords. `out`, `groups` and `counts` are .csv, .jsonl, .xlsx
@@ -39,12 +36,11 @@ def predict(
     """
     asked = taken_by(PredictOptions, options)
     devices, reading = resolve({"devices": asked.devices}).devices, data_options(options)
-    given: Any = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    paths = [] if is_frame(given) else [Path(path) for path in given]
+    paths = paths_among(inputs)
     trained = Run(run)
     labels = labels_for(trained, asked.labels, reading.encoding)
     tables = _tables(out, asked, paths + ([labels.path] if labels else []))
-    listing = Inputs(given if is_frame(given) else paths, reading)
+    listing = Inputs(paths or inputs, reading)
     # One answer for a whole site would mean nothing, but --gap divides it into visits.
     if (rule := trained.group_rule) and (asked.gap is not None or not rule.mixed):
         listing.group_as(rule)

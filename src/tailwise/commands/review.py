@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from tailwise import console
 from tailwise.config import data_options
 from tailwise.data.inputs import Inputs
-from tailwise.data.origin import Data, is_frame
+from tailwise.data.origin import Data
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
 from tailwise.labelling.pool import open_gallery
@@ -71,8 +71,7 @@ def served(
     reading, trained, inputs = data_options(options), Run.open(run), None
     answering = PredictOptions(gap=gap, device=device)
     if pool is not None:
-        several = [pool] if isinstance(pool, str | os.PathLike) else pool
-        inputs = Inputs(pool if is_frame(pool) else [*map(Path, several)], reading)
+        inputs = Inputs(pool, reading)
     with listen(port, trained.folder) as listener, ExitStack() as ending:
         file = _labels_file(trained, labels)
 

@@ -1,6 +1,5 @@
 """tailwise suggest"""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from tailwise.config import data_options
 from tailwise.data.images import UnreadableImage
 from tailwise.data.inputs import Inputs
 from tailwise.data.manifest import clean_text
-from tailwise.data.origin import Frame, is_frame
+from tailwise.data.origin import Frame, paths_among
 from tailwise.data.spreadsheet import dump_csv
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike, path_cell
@@ -51,12 +50,12 @@ def suggest(
     """
     if type(count) is bool or not hasattr(count, "__index__") or not 1 <= count <= _MOST:
         raise TailwiseError(f"--count must be a whole number from 1 to {_MOST:,}, not {count!r}.")
-    examples, files = _paths(like), [] if is_frame(pool) else _paths(pool)
+    examples, files = paths_among(like), paths_among(pool)
     if Path(out).suffix.lower() != ".csv" or Path(out).is_dir():
         raise TailwiseError(f"--out must name a .csv file, not {out}.")
     table = Output(out, overwrite, [*files, *examples])
     wanted = list(dict.fromkeys(map(clean_text, [find] if isinstance(find, str) else find)))
-    listing = Inputs(pool if is_frame(pool) else files, data_options(options))  # type: ignore[arg-type]
+    listing = Inputs(files or pool, data_options(options))
     # The labels file also says what was looked at and left out.
     trained = Run.open(run)
     decisions = LabelsFile.of(trained, file).read() if (file := trained.newest_labels) else []
@@ -96,10 +95,6 @@ def suggest(
         with table.writing() as scratch:
             dump_csv(scratch, columns, relative)
     return records
-
-
-def _paths(given: Any) -> list[Path]:
-    return [Path(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
 def _embed(encoder: Encoder, images: Sequence[Path]) -> tuple[Features, list[str]]:

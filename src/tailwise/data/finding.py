@@ -190,11 +190,6 @@ def finder_of(root: str, cells: Sequence[str], other_starts: Sequence[str] = ())
     return Finder(root, lambda: map(Mention, cells), other_starts=other_starts)
 
 
-def locate(root: str, cell: str) -> str:
-    """The location that a path or a location in a table means."""
-    return finder_of(root, [cell])(cell)
-
-
 def count_found(root: str, cells: Sequence[str]) -> int:
     """How many different files these names lead to."""
     files = (parse(location).file for location in map(finder_of(root, cells), cells))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tailwise import console
 from tailwise.config import DataOptions
@@ -17,7 +17,7 @@ from tailwise.data.group_rule import GroupRule
 from tailwise.data.groups import Grouping
 from tailwise.data.locations import parse
 from tailwise.data.manifest import clean_text
-from tailwise.data.origin import Frame, describe, is_first_process
+from tailwise.data.origin import Frame, Several, describe, is_first_process, is_frame, paths_among
 from tailwise.data.typed_tables import ORIGINAL_NAME
 from tailwise.errors import TailwiseError
 
@@ -25,7 +25,8 @@ _BOX_COLUMNS = ("box_x", "box_y", "box_width", "box_height")
 
 
 class Inputs:
-    def __init__(self, paths: Sequence[Path] | Frame, options: DataOptions) -> None:
+    def __init__(self, given: Several, options: DataOptions) -> None:
+        paths = cast(Frame, given) if is_frame(given) else paths_among(given)
         self._paths, self._reading = paths, Reading(options, labelled=False)
         reader = self._reader
         self._grouping = Grouping(options, reader.root)
@@ -122,7 +123,7 @@ class Inputs:
     @cached_property
     def _reader(self) -> Reader:
         if isinstance(self._paths, Sequence):
-            reader: Reader = Pool([Path(path) for path in self._paths], self._reading)
+            reader: Reader = Pool(self._paths, self._reading)
         else:
             reader = open_data(self._paths, self._reading)
         return with_detections(reader, self._reading)

@@ -1,8 +1,11 @@
 """What DATA is: a path, or a pandas or polars frame."""
 
 import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
+from tailwise.cluster import under_torchrun
 from tailwise.files import PathLike
 
 
@@ -12,10 +15,17 @@ class Frame(Protocol):
 
 
 Data = PathLike | Frame
+Several = Data | Sequence[PathLike]
 
 
 def is_frame(data: object) -> bool:
     return hasattr(type(data), "columns")
+
+
+def paths_among(given: Several) -> list[Path]:
+    """Of one path or several. A frame is none."""
+    some: Any = [given] if isinstance(given, str | os.PathLike) else given
+    return [] if is_frame(given) else [Path(path) for path in some]
 
 
 def describe(data: Data) -> str:
@@ -27,5 +37,4 @@ def describe(data: Data) -> str:
 
 def is_first_process() -> bool:
     """Under torchrun or srun every process runs the command, and one should speak."""
-    launched = "TORCHELASTIC_RUN_ID" in os.environ
-    return os.environ.get("RANK" if launched else "SLURM_PROCID", "0") == "0"
+    return os.environ.get("RANK" if under_torchrun() else "SLURM_PROCID", "0") == "0"

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -148,7 +147,7 @@ def _jobs(given: Any, reading: DataOptions, taken: list[str]) -> Iterator[tuple[
                 f"predict takes paths, PIL images and data frames, not {type(source).__name__}."
             )
         elif is_frame(source) or _lists_images(source) or reading.boxes.lower() not in ("", "none"):
-            listing = Inputs(source if is_frame(source) else [Path(source)], reading)
+            listing = Inputs(source, reading)
             yield from ((place, Job(fields, place)) for place, fields in listing.jobs(taken))
         else:
             yield source, Job({"path": os.fsdecode(source)}, os.fsdecode(source))
