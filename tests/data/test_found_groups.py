@@ -95,6 +95,17 @@ def test_an_id_in_the_names_of_images_that_are_alike(tmp_path, name, capsys):
     tailwise.train(tmp_path / "data", tmp_path / "run", resume=True, **QUICK)
 
 
+def test_evaluate_reads_ids_in_names_as_the_run_did(tmp_path):
+    photograph(tmp_path / "data", "{label}/{who} {side}.png", subjects=24)
+    tailwise.train(tmp_path / "data", run := tmp_path / "run", **QUICK)
+    photograph(new := tmp_path / "new", "{label}/{who} {side}.png", subjects=6, alike=False)
+    found, given, none = (
+        tailwise.evaluate(run, new, **options)["intervals"]
+        for options in ({}, {"group_pattern": r"\d{4}"}, {"group_column": "none"})
+    )
+    assert found == given != none
+
+
 @pytest.mark.parametrize(("alike", "options"), [(False, {}), (True, {"group_column": "none"})])
 def test_an_id_is_left_alone_if_the_images_differ_or_groups_are_off(tmp_path, alike, options):
     photograph(tmp_path / "data", "{label}/{who}_{side}.png", subjects=24, alike=alike)

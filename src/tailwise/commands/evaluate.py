@@ -49,6 +49,8 @@ def evaluate(
     this = Contender(run, *asked)
     other = None if against is None else this.rival(against, *asked)
     manifest = read_test_data(data, reading, this.classes)
+    if this.run.group_rule and not (reading.group_column or reading.group_pattern):
+        this.run.group_rule.name_groups(manifest.used())
     for contender in filter(None, (this, other)):
         leave_out_whole_frames(contender.model, manifest.used(), reading)
     entries, warnings = manifest.used(), list(_left_out(manifest))
