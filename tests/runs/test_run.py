@@ -151,6 +151,29 @@ def test_old_rows_follow_a_renamed_class(home, out):
         assert Run(out).metrics["labels"]["relabelled"] == 2
 
 
+@pytest.mark.parametrize("digests", [True, False])
+def test_a_later_edit_to_a_table_of_data_stands_until_the_next_label(home, digests):
+    def retrained():
+        tailwise.train("photos.csv", "run", labels="labels.csv", overwrite=True, **PX)
+        return [
+            e.label for e in Run("run").entries if e.path.endswith(("ant/0-0.png", "t/0-1.png"))
+        ]
+
+    names = [file.relative_to(home).as_posix() for file in sorted(home.glob("photos/*/*"))]
+    table = "path,label\n" + "".join(f"{name},{name.split('/')[1]}\n" for name in names)
+    (home / "photos.csv").write_text(table)
+    if digests:
+        label(home / "labels.csv", dict.fromkeys(names[:2], "bee"))
+    else:
+        (home / "labels.csv").write_text(f"path,label\n{names[0]},bee\n{names[1]},bee\n")
+    assert retrained() == retrained() == ["bee", "bee"]
+    (home / "photos.csv").write_text(table.replace("ant/0-0.png,ant", "ant/0-0.png,wasp"))
+    assert retrained() == retrained() == ["wasp", "bee"]
+    assert [row.label for row in LabelsFile.of(Run("run"), "labels.csv").read()] == ["wasp", "bee"]
+    label(home / "labels.csv", {names[0]: "bee"})
+    assert retrained() == retrained() == ["bee", "bee"]
+
+
 def test_labels_from_suggest_do_not_pass_to_other_pictures_of_the_same_name(home):
     tailwise.train("photos", "run", **PX)
     tailwise.suggest("run", "pool", "next.csv", count=3)

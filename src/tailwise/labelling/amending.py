@@ -15,7 +15,7 @@ from tailwise.data.locations import file_of
 from tailwise.data.manifest import Entry, Manifest, clean_text
 from tailwise.data.scan import scan
 from tailwise.errors import TailwiseError
-from tailwise.labelling.renaming import new_renamings
+from tailwise.labelling.renaming import new_renamings, relabelled_since
 from tailwise.runs.labels_file import Decision, LabelsFile, Renaming, renamings_of
 from tailwise.runs.run import Run
 
@@ -29,7 +29,7 @@ def apply_labels(
 ) -> dict[str, Any]:
     """Change a scanned manifest as `options.labels` says. Returns what that did.
 
-    An `earlier` run on the same DATA shows which classes have been renamed since.
+    An `earlier` run on the same DATA shows what DATA has renamed or relabelled since.
     """
     file = LabelsFile(options.labels, options.encoding, renamings_of(earlier) if earlier else ())
     if not file.path.exists():
@@ -39,6 +39,13 @@ def apply_labels(
         )
     renamed = new_renamings(manifest, file.read(), earlier.entries if earlier else ())
     file.renamings = [*file.renamings, *renamed]
+    if earlier and earlier.options.labels:
+        file.renamings += (later := relabelled_since(manifest, file, earlier.entries))
+        if later:
+            manifest.warnings.append(
+                f"DATA has changed the label of {counted(len(later), 'image')} since {file.path} "
+                "gave one. DATA's label is the later, so it stands."
+            )
     decisions, classes = file.read(), list(manifest.class_counts())
     before = [(entry, entry.label) for entry in manifest.used()]
     overlay = _Overlay(manifest, decisions, file.renamings)
@@ -95,7 +102,7 @@ class _Overlay:
     def __init__(
         self, manifest: Manifest, decisions: Sequence[Decision], renamings: Sequence[Renaming]
     ) -> None:
-        self._renamings = renamings
+        self._renamings = [renaming for renaming in renamings if not renaming.picture]
         self.added: dict[str, Entry] = {}  # by pixels, so that copies are added once
         self.decided: set[int] = set()
         self._own_labels = {id(entry): entry.label for entry in manifest.used()}
@@ -151,7 +158,7 @@ class _Overlay:
         """Whether someone put the picture in its class folder after the row was written."""
         label, earlier = self._own_labels[id(entry)], decision.earlier_path or decision.path
         before = _folders(earlier)
-        for old, new, _ in self._renamings:
+        for old, new, *_ in self._renamings:
             before |= {new} if old in before else set()
         return bool(decision.digest) and label in _folders(entry.path) - before
 

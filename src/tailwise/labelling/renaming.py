@@ -1,4 +1,4 @@
-"""Noticing that a class of DATA has been renamed since its labels were written."""
+"""Noticing that DATA has renamed a class, or relabelled a picture, since a label was written."""
 
 import os
 from collections import Counter, defaultdict
@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from tailwise.data.manifest import Entry, Manifest, clean_text
-from tailwise.runs.labels_file import Decision, Renaming
+from tailwise.runs.labels_file import Decision, LabelsFile, Renaming
 
 
 def new_renamings(
@@ -28,6 +28,31 @@ def new_renamings(
         for new, count in counts.most_common(1)
         if 2 * count > counts.total()
     ]
+
+
+def relabelled_since(
+    manifest: Manifest, file: LabelsFile, earlier: Sequence[Entry]
+) -> list[Renaming]:
+    """The rows that the earlier run had already followed, where DATA has changed its mind since."""
+    now = {key: entry for entry in manifest.used() for key in (entry.digest, entry.path)}
+    # Before format 3, a run did not keep what DATA had said of a relabelled image.
+    before = {e.digest: e for e in earlier if e.data_label or not (e.origin or e.reason)}
+    found, time = [], datetime.now(UTC).isoformat()
+    for row in file.read():
+        entry = now.get(row.digest or row.path)
+        if entry and (was := before.get(entry.digest)) and row.label != entry.label:
+            label, data_label = (
+                _renamed(n, file) for n in (was.label, was.data_label or was.label)
+            )
+            if row.label == label and entry.label != data_label:
+                found.append(Renaming(label, entry.label, time, file.picture_of(row)))
+    return found
+
+
+def _renamed(name: str, file: LabelsFile) -> str:
+    for old, new, _, picture in file.renamings:
+        name = new if name == old and not picture else name
+    return name
 
 
 def _earlier_folders(

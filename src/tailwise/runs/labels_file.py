@@ -66,6 +66,7 @@ class Renaming(NamedTuple):
     old: str
     new: str
     time: str
+    picture: str = ""  # if DATA changed the label of this one alone
 
 
 class LabelsFile:
@@ -127,6 +128,10 @@ class LabelsFile:
             raise TailwiseError(f"{file} is read-only. Allow changes to it, or give a copy.")
         self.read()
 
+    def picture_of(self, row: Decision) -> str:
+        """A name for it that lasts when the project is moved."""
+        return row.digest or path_cell(row.path, self.path.parent)
+
     def stamp(self) -> Hashable:
         statuses = map(os.stat, self._files())
         return tuple((status.st_ino, status.st_size, status.st_mtime_ns) for status in statuses)
@@ -153,8 +158,9 @@ class LabelsFile:
         return sorted(rows, key=lambda row: row.time)
 
     def _renamed(self, row: Decision) -> Decision:
-        for old, new, time in self.renamings:
-            if row.label == old and row.time <= _time_of(time):
+        for old, new, time, picture in self.renamings:
+            is_meant = row.label == old and (not picture or picture == self.picture_of(row))
+            if is_meant and row.time <= _time_of(time):
                 row = replace(row, label=new)
         return row
 
