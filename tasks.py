@@ -14,7 +14,8 @@ VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = BIN / ("python.exe" if os.name == "nt" else "python")
 
-_BROWSERS = ("chromium", "chromium-browser", "google-chrome")  # those of tests/browser.py
+# Those of tests/browser.py. The first is the quickest.
+_BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 _START_BROWSER = """
 from playwright.sync_api import sync_playwright
 with sync_playwright() as playwright:

@@ -1,31 +1,64 @@
+import gc
 import os
 import tarfile
 from pathlib import Path
 
-# Before torch loads: test processes that each took every core would slow one another badly.
+# Before NumPy loads: test processes that each took every core would slow one another badly.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
-import torch
 from helpers import QUICK, write_folder
 from hypothesis import settings
 
 import tailwise
 from tailwise.cli import main
 
+# Fixtures import torch themselves, so that the process that hands out the tests never does.
+gc.set_threshold(50_000)  # as the command line does
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    """The libraries' millions of objects stay for good, so the collector need not visit them."""
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def _charts_left_blank(request, monkeypatch):
+    """Laying out charts is most of a small run's time, so only tests marked `charts` do it."""
+    if not request.node.get_closest_marker("charts"):
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", _blank)
+
+
+def _blank(figure, file, **_):
+    file.write("<svg></svg>")
+
+
+@pytest.fixture
+def no_tracing(monkeypatch):
+    """Tracing a network takes seconds. Without it, models run in PyTorch, as on a GPU."""
+    from tailwise.learning.graphs.prepared import NoGraph
+
+    def refuse(_):
+        raise NoGraph("It was not traced.")
+
+    monkeypatch.setattr("tailwise.learning.graphs.prepared.traced", refuse)
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _own_cache(tmp_path_factory):
+def _own_disk(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TAILWISE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr(os, "fsync", lambda _: None)  # no test cuts the power
         yield
 
 
 @pytest.fixture(autouse=True)
 def _seed():
+    import torch
+
     torch.manual_seed(0)
 
 
@@ -65,6 +98,7 @@ def run(data, tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_vit(tmp_path_factory):
     """A local folder with a very small DINOv2 of random weights."""
+    import torch
     from transformers import Dinov2Config, Dinov2Model
 
     folder = tmp_path_factory.mktemp("vit")

@@ -11,7 +11,7 @@ SETTLED = """() => document.querySelector("#board").ariaBusy === "false"
     && document.querySelector("#saving").dataset.status === "saved"
     && [...document.images].every((image) => image.complete)"""
 SCREEN = """(cards) => cards.map((card) => [card.dataset.name, card.parentNode.ariaLabel])"""
-SERVER_AWAY = ["ERR_CONNECTION", "ERR_EMPTY_RESPONSE", "403"]
+SERVER_AWAY = ["ERR_CONNECTION", "ERR_SOCKET", "ERR_EMPTY_RESPONSE", "403"]
 
 
 def settle(page):

@@ -5,6 +5,8 @@ import sys
 import pytest
 from helpers import ROOT, run_process
 
+pytestmark = pytest.mark.charts
+
 
 @pytest.fixture
 def numbers_printed(tmp_path, monkeypatch, capsys):

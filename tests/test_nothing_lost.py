@@ -38,13 +38,12 @@ def few(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _quickly(monkeypatch):
-    """Drawing the report and waiting for the disk would take most of these tests' time."""
+    """Drawing the report would take most of these tests' time."""
 
     def short_report(run, *_):
         write_text(run.files / "report.html", "new")
 
     monkeypatch.setattr("tailwise.training.saving.write_run_report", short_report)
-    monkeypatch.setattr(os, "fsync", lambda _: None)
 
 
 @pytest.fixture

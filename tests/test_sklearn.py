@@ -13,7 +13,7 @@ from tailwise.sklearn import LongTailClassifier
 
 
 def test_check_estimator():
-    results = check_estimator(LongTailClassifier(), on_fail=None, on_skip=None)
+    results = check_estimator(LongTailClassifier(epochs=10), on_fail=None, on_skip=None)
     assert len(results) > 40
     assert [r for r in results if r["status"] not in ("passed", "skipped")] == []
 

@@ -1,6 +1,7 @@
 """Settings that change a whole process for good, and so are not for a library's host."""
 
 import ctypes
+import gc
 import os
 import platform
 import signal
@@ -11,6 +12,7 @@ from contextlib import suppress
 # Set by a program that reads this one's standard error, and that this one must not outlive.
 WATCHED = "_TAILWISE_WATCHED"
 _SECONDS_BETWEEN_CHECKS = 1
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # with Python's own few, importing PyTorch is a sixth slower
 _is_ours = False
 
 
@@ -18,6 +20,7 @@ def claim() -> None:
     """Say that this process runs nothing but tailwise, as the command line's does."""
     global _is_ours
     _is_ours = True
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if os.environ.pop(WATCHED, None):
         threading.Thread(target=_end_with_reader, daemon=True).start()
 

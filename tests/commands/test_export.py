@@ -35,6 +35,7 @@ def test_onnx_agrees_with_pytorch_from_image_files(mode, data, tiny_vit, files, 
         "adapter": {"mode": "adapter", "backbone": tiny_vit, "image_size": 24, "epochs": 2},
         "full": {
             "recipe": "cifar-lt",
+            "backbone": "test_resnet",
             "epochs": 1,
             "image_size": 8,
             "resize": "center-crop",

@@ -61,6 +61,8 @@ def test_nothing_leaks_into_a_fold(tmp_path, sampler):
 
 @pytest.mark.parametrize("counts", [{"a": 1, "b": 1}, {"a": 2, "b": 1}, {"a": 5, "b": 4}])
 @pytest.mark.parametrize("options", [QUICK, {"recipe": "cifar-lt", "epochs": 1, "holdout": 0.1}])
+@pytest.mark.usefixtures("no_tracing")
+@pytest.mark.charts
 def test_two_classes_few_images_and_a_last_batch_of_one(tmp_path, counts, options):
     tailwise.train(
         write_folder(tmp_path / "data", counts), tmp_path / "run", batch_size=4, **options

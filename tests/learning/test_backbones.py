@@ -133,6 +133,7 @@ def test_no_code_is_fetched_from_the_hub(tiny_vit, tmp_path, monkeypatch):
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="only Linux lists mapped files")
 @pytest.mark.parametrize("library", ["transformers", "timm", "pixels"])
+@pytest.mark.usefixtures("no_tracing")
 def test_a_loaded_model_lets_go_of_its_file(library, tmp_path):
     file = tmp_path / "model.safetensors"
     file.write_bytes((FIXTURES / f"format-1/{library}.safetensors").read_bytes())

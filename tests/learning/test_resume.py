@@ -151,6 +151,7 @@ def test_the_other_modes_resume_mid_epoch(few, tiny_vit, tmp_path, monkeypatch, 
     assert outcome(tmp_path / "parts") == outcome(tmp_path / "whole")
 
 
+@pytest.mark.usefixtures("no_tracing")
 def test_a_change_is_refused_by_name(few, tmp_path, monkeypatch):
     data, folder, options = (
         shutil.copytree(few, tmp_path / "data"),

@@ -17,6 +17,7 @@ from tailwise.report.pages import write_run_report
 from tailwise.report.thumbnails import thumbnails
 from tailwise.runs.run import Run
 
+pytestmark = pytest.mark.charts
 COD, EEL = "fish_larvae_atlantic_cod_early_stage", "fish_larvae_eel"
 FILLERS = [f"diatom_{number}" for number in range(30)]
 # What each image was taken for. None is an image that could not be scored.

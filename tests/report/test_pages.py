@@ -10,6 +10,7 @@ import tailwise
 from tailwise.report.findings import suspects
 from tailwise.report.markup import prose
 
+pytestmark = pytest.mark.charts
 COUNTS = dict(zip(AWKWARD_NAMES, [110, 30, 12, 9, 5, 2, 1], strict=True))
 PAGES = ["run/report.html", "inspect/report.html", "compare/comparison.html", "scored/report.html"]
 

@@ -8,6 +8,7 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,6 +47,7 @@ class Engine:
         self.device, self.rank, self.world = fabric.device, fabric.global_rank, fabric.world_size
 
     @classmethod
+    @cache  # Fabric searches every installed package for callbacks
     def alone(cls, device: torch.device, bf16: bool = False) -> "Engine":
         """This process by itself, whatever launched it."""
         devices = [device.index] if device.type == "cuda" and device.index else 1
