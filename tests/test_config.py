@@ -37,3 +37,17 @@ def test_given_options_are_a_recipe(tmp_path, recipe):
 def test_what_cannot_work_is_refused_with_the_reason(given, message):
     with pytest.raises(TailwiseError, match=message):
         resolve(given)
+
+
+@pytest.mark.parametrize(
+    ("given", "second"),
+    [
+        ({}, "none"),
+        ({"alpha": 2.0}, "proco"),
+        ({"alpha": 2.0, "head": "linear"}, "none"),
+        ({"mode": "adapter"}, "proco"),
+        ({"mode": "full", "contrastive": "none"}, "none"),
+    ],
+)
+def test_the_second_branch_runs_where_the_backbone_trains_or_an_option_is_for_it(given, second):
+    assert resolve(given).contrastive == second

@@ -12,6 +12,11 @@ from PIL import Image
 import tailwise
 from tailwise.learning.loop import Trainer
 from tailwise.model.model_file import FORMAT_VERSION
+from tailwise.runs.resuming import continuing
+from tailwise.runs.run import Run
+from tailwise.training.reading import read
+
+SINCE_CHANGED = ("contrastive", "alpha", "temperature", "projection")
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -75,3 +80,14 @@ def test_an_unfinished_run_resumes(expected, tmp_path, monkeypatch):
     losses = [json.loads(line)["loss"] for line in history]
     assert losses == pytest.approx([json.loads(line)["loss"] for line in undisturbed], abs=1e-4)
     assert tailwise.load("unfinished-run").classes == tailwise.load("run").classes
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_command_that_began_a_run_resumes_it_though_a_default_has_changed(version, tmp_path):
+    copy = shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "copy")
+    run = Run(copy / "unfinished-run")
+    config = (run.path / "config.toml").read_text()  # as if begun with the default projection
+    (run.path / "config.toml").write_text(config.replace("    4,\n    4,", "256, 128"))
+    given = {name: value for name, value in run.given.items() if name not in SINCE_CHANGED}
+    setup = read(copy / "photos", run.path, given, resume=True, like=None)
+    assert continuing(run.path, setup).options.contrastive == "proco"

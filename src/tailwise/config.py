@@ -89,7 +89,9 @@ class LearningOptions:
     )
     head: Literal["cosine", "linear"] = option("cosine", "The kind of classifier.")
     loss: LossName = option("logit-adjusted", "The classifier's loss.")
-    contrastive: ContrastiveName = option("proco", "The second branch's loss.")
+    contrastive: ContrastiveName = option(
+        "none", "The second branch's loss; proco where the backbone trains."
+    )
     sampler: SamplerName = option("natural", "How batches are drawn.")
     alpha: float = option(1.0, "The weight of the second branch.")
     temperature: float = option(0.1, "The second branch's temperature.", 1e-3)
@@ -124,8 +126,8 @@ class Options(LearningOptions, DataOptions):
     contrastive_augment: tuple[Augmentation, ...] = option(
         (), "Two more views for the second branch; with none, it shares the classifier's."
     )
-    flip: bool = option(True, "Allow mirror images. Turn off if left and right matter.")
-    color: bool = option(True, "Allow changes of colour and tone. Turn off if they matter.")
+    flip: bool = option(True, "Use mirror images. Unless given, only if they alter no class.")
+    color: bool = option(True, "Change colour. Unless given, only if that alters no class.")
     rare_augment: bool = option(False, "Augment rarer classes more strongly.")
     find_bursts: bool = option(
         True, "Find bursts and near-copies, and keep each on one side of every split."
@@ -187,11 +189,12 @@ _FROM_SCRATCH = {"epochs": 100, "lr": 1e-3, "augment": ("crop", "flip", "randaug
 # A head on features starts out balanced, and the other losses pull it towards the common classes.
 _WITHOUT_ADJUSTMENT = {"lr": 3e-4}
 _LINEAR_ON_FEATURES = {
-    "contrastive": "none",
     "lr": 0.01,
     "weight_decay": 0.0,
     "penalty_strength": 1e-3,
 }
+# On a frozen backbone the second branch gains nothing, so it runs only if something asks for it.
+_OF_THE_SECOND_BRANCH = {"alpha", "temperature", "projection"}
 _HEAD_STEPS = {"cosine": 50, "linear": 1000}
 _LEAST_EPOCHS = 5
 _ADAPTER_STEPS, _MOST_ADAPTER_EPOCHS = 500, 30
@@ -207,7 +210,10 @@ def resolve(given: Mapping[str, Any]) -> Options:
     chosen = _without_none(checked_options(given))
     mode = chosen.get("mode", "frozen")
     defaults = _MODE_DEFAULTS[mode] | _BUILT_IN.get(chosen.get("backbone", ""), {})
-    if mode == "frozen" and (defaults | chosen).get("head") == "linear":
+    linear = mode == "frozen" and (defaults | chosen).get("head") == "linear"
+    if mode != "frozen" or (chosen.keys() & _OF_THE_SECOND_BRANCH and not linear):
+        defaults |= {"contrastive": "proco"}
+    if linear:
         defaults |= _LINEAR_ON_FEATURES
     elif mode == "frozen" and chosen.get("loss", Options.loss) != "logit-adjusted":
         defaults |= _WITHOUT_ADJUSTMENT

@@ -17,10 +17,10 @@ def test_the_default_methods(cli, data, tmp_path):
 
 
 def test_a_trial_is_what_train_gives_and_is_done_once(cli, data, run, tmp_path):
-    (row,) = tailwise.compare(data, tmp_path, methods=["proco"], seeds=1, **QUICK)
+    (row,) = tailwise.compare(data, tmp_path, methods=["logit-adjusted"], seeds=1, **QUICK)
     assert row["ece"] == tailwise.evaluate(run, data)["ece"]
-    again = ["compare", data, "--out", tmp_path, "--methods", "proco", "focal", "--seeds", 1]
-    assert cli(*again, *flags(QUICK))[2].count("Trial") == 1
+    again = ["compare", data, "--out", tmp_path, "--seeds", 1, "--methods", "logit-adjusted"]
+    assert cli(*again, "focal", *flags(QUICK))[2].count("Trial") == 1
     with pytest.raises(tailwise.TailwiseError, match="--lr was"):
         tailwise.compare(data, tmp_path, lr=0.5, **QUICK)
 

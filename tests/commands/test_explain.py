@@ -96,7 +96,7 @@ def test_the_methods_paragraph_states_what_the_run_did(marked, tmp_path):
     for site in range(6):
         write_folder(tmp_path / "data", {"ant": 3, "bee": 2}, seed=site)
     options = {"group_pattern": r"(\d)-\d\.png", "loss": "focal", "find_bursts": False}
-    tailwise.train(tmp_path / "data", tmp_path / "run", **QUICK, **options)
+    tailwise.train(tmp_path / "data", tmp_path / "run", **QUICK, **options, contrastive="proco")
     text, references = methods_of(Run(tmp_path / "run"))
     assert "5-fold cross-validation of 30 images" in text
     assert "No split divided any of the 6 groups." in text

@@ -10,10 +10,15 @@ from sklearn.neighbors import NearestNeighbors
 
 import tailwise
 from tailwise.images import neighbours
-from tailwise.images.bursts import find_bursts, find_leaks
+from tailwise.images.bursts import Links, find_leaks
 from tailwise.images.neighbours import nearest, scene_space
 
 pytestmark = pytest.mark.usefixtures("no_report")
+
+
+def find_bursts(points, labels, groups=None, taken=None):
+    links = Links(points, labels)
+    return links.bursts(links.frames(groups, taken))
 
 
 def scenes(count, frames, jitter, classes=4):
@@ -112,6 +117,7 @@ def test_bursts_cannot_flatter_a_score(filmed, tmp_path):
     assert marked == [("0-0.png", "a")]
 
 
+@pytest.mark.usefixtures("no_tracing")
 def test_a_hold_out_keeps_them_whole_and_a_leak_is_scored_apart(filmed, tmp_path):
     options = {"recipe": "cifar-lt", "image_size": 8, "epochs": 1, "lr": 0.01, "holdout": 0.2}
     found = tailwise.train(filmed, tmp_path, **options)["bursts"]

@@ -86,6 +86,16 @@ def test_subjects_that_recur_in_no_burst_cannot_flatter():
     assert remembered(images) > 0.55
 
 
+def test_a_rare_subject_is_found_again_among_many_images_that_resemble_it_more():
+    """Zoom and light change much, in a few directions. What marks the individual is faint."""
+    subject = np.concatenate([np.arange(1500), np.arange(20)])
+    light = 10 * noise(1520, seed=2)[:, :8] @ noise(8, seed=3) / WIDTH**0.5
+    x = noise(1500)[subject] + 0.9 * noise(1520, seed=1) + light
+    units = marked(x, np.where(subject < 20, 2, subject % 2), shuffled=True).units
+    assert (units[:20] == units[1500:]).mean() >= 0.9
+    assert len(set(units[20:1500])) > 0.85 * 1480
+
+
 def test_the_bursts_of_one_visit_stay_together():
     visit, burst = np.arange(36).repeat(15), np.arange(108).repeat(5)
     x = noise(36)[visit] + 1.3 * noise(108, seed=1)[burst] + 0.2 * noise(540, seed=2)

@@ -12,6 +12,8 @@ from tailwise.config import read_recipe, resolve
 from tailwise.learning import loop, sources
 from tailwise.learning.journal import Journal
 from tailwise.learning.plan import Plan
+from tailwise.report.methods import methods_of
+from tailwise.runs.run import Run
 
 
 def test_the_published_schedule():
@@ -38,18 +40,14 @@ def test_streamed_and_resident_images_give_the_same_three_views(data):
     assert (resident[:, 1] - resident[:, 2]).abs().mean() > 20
 
 
+@pytest.mark.usefixtures("no_tracing")
 def test_from_scratch_learns_and_holds_out_every_class(data, tmp_path, monkeypatch):
     leave_out_report(monkeypatch)
     options = {"mode": "full", "backbone": "resnet32", "pretrained": False, "augment": []}
     sizes = {"image_size": 8, "epochs": 12, "batch_size": 32}
     metrics = tailwise.train(data / "train", tmp_path, tensorboard=True, **options, **sizes)
     assert (metrics["evaluated_on"], metrics["calibrated"]) == ("val", True)
-    assert [c["support"] for c in metrics["per_class"].values()] == [
-        11,
-        2,
-        2,
-        1,
-    ]  # two cats look alike
+    assert [c["support"] for c in metrics["per_class"].values()] == [11, 2, 1, 1]
     assert metrics["accuracy"] > 0.8
     losses = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("loss")
     assert [event.step for event in losses] == list(range(1, 13))
@@ -79,6 +77,7 @@ def test_quick_epochs_share_checkpoints_and_lose_no_history(data, tmp_path, monk
     assert {event.step for event in losses} == set(range(1, 61))
 
 
+@pytest.mark.usefixtures("no_tracing")
 def test_a_recipe_for_large_images_streams(data, tmp_path, monkeypatch):
     leave_out_report(monkeypatch)
     monkeypatch.delattr(sources, "ResidentImages")
@@ -90,6 +89,7 @@ def test_a_recipe_for_large_images_streams(data, tmp_path, monkeypatch):
     assert (metrics["evaluated_on"], metrics["calibrated"]) == (None, False)
 
 
+@pytest.mark.charts
 def test_a_long_run_is_scored_at_its_milestones(tmp_path, tiny_vit):
     for split in ("train", "test"):
         write_folder(tmp_path / "data" / split, {"a": 5, "b": 3}, seed=len(split))
@@ -100,3 +100,25 @@ def test_a_long_run_is_scored_at_its_milestones(tmp_path, tiny_vit):
     scored = [line["epoch"] for line in history if "test_balanced_accuracy" in line]
     assert (len(history), scored) == (42, [1, *range(2, 43, 2)])
     assert "All classes, test" in (run / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("given", "flip", "color"),
+    [
+        ({}, False, False),
+        ({"flip": True}, True, False),
+        ({"augment": ["flip", "randaugment"]}, True, True),
+        ({"contrastive_augment": ["grey"]}, False, True),
+    ],
+)
+def test_an_untested_change_is_made_only_if_it_was_asked_for(
+    given, flip, color, tiny_vit, tmp_path, no_tracing, monkeypatch
+):
+    leave_out_report(monkeypatch)
+    options = {"mode": "full", "backbone": tiny_vit, "image_size": 8, "epochs": 1} | given
+    data = write_folder(tmp_path / "data", {"left": 6, "right": 4})
+    tailwise.train(data, tmp_path / "run", pretrained=False, **options)
+    run = Run(tmp_path / "run")
+    assert (run.options.flip, run.options.color) == (flip, color)
+    text, _ = methods_of(run)
+    assert ("flip" in text, "leaving out every change of colour" in text) == (flip, not color)

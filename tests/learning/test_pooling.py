@@ -139,7 +139,8 @@ def test_without_a_store_a_sample_trains_and_every_image_is_scored(
     monkeypatch.setenv("TAILWISE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(patch_tokens, "_MOST_IMAGES", 80)
     monkeypatch.setattr("tailwise.learning.blending._LEAST_SHARE", 0)  # so the head is blended in
-    assert tailwise.train(spots, tmp_path / "run", **quick)["balanced_accuracy"] > 0.9
+    metrics = tailwise.train(spots, tmp_path / "run", contrastive="proco", **quick)
+    assert metrics["balanced_accuracy"] > 0.9
     held_out = read_rows(tmp_path / "run/held_out.csv")
     assert len(held_out) == 112
     assert np.mean([row["predicted"] == row["label"] for row in held_out]) > 0.9

@@ -37,7 +37,7 @@ def test_class_frequencies_are_as_declared(name):
 
 @each_sampler
 def test_the_loss_gets_the_samplers_prior(name):
-    options = resolve({"sampler": name, "epochs": 1})
+    options = resolve({"sampler": name, "epochs": 1, "contrastive": "proco"})
     objective = Objective(Plan(torch.tensor(LABELS), 4, options).class_counts, options)
     for loss in (objective.classifier, objective.contrastive):
         assert loss.log_prior.exp().tolist() == pytest.approx(SHARES.get(name, EVEN))

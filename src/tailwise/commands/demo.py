@@ -20,9 +20,8 @@ _POOL = _SAMPLE.with_name("fashion-mnist-pool.npz")
 def demo(out: PathLike = "tailwise-demo", *, overwrite: bool = False) -> dict[str, dict[str, Any]]:
     """Train on a long-tailed sample of Fashion-MNIST, by default and with plain cross-entropy.
 
-    The default run, with learnt pooling and ProCo, is kept in `out`. Returns both runs' metrics,
-    as `proco` and `cross-entropy`.
-    Unlabelled images for `review` are left beside the sample.
+    The default run, with learnt pooling, is kept in `out`. Returns both runs' metrics, as `default`
+    and `cross-entropy`. Unlabelled images for `review` are left beside the sample.
     """
     if not overwrite and (run := Run(out)).has_config and (labels := run.options.labels):
         raise TailwiseError(
@@ -32,11 +31,11 @@ def demo(out: PathLike = "tailwise-demo", *, overwrite: bool = False) -> dict[st
     data = _unpacked(_SAMPLE, cache_folder() / "demo")
     _unpacked(_POOL, pool_folder())
     console.note(f"The sample is in {data}.")
-    proco = train(data, out, resume=not overwrite, overwrite=overwrite, labels="none")
+    default = train(data, out, resume=not overwrite, overwrite=overwrite, labels="none")
     console.note("Now plain cross-entropy, with no learnt pooling.")
     with tempfile.TemporaryDirectory() as scratch:
-        plain = train(data, scratch, loss="cross-entropy", contrastive="none", pooling=False)
-    return {"proco": proco, "cross-entropy": plain}
+        plain = train(data, scratch, loss="cross-entropy", pooling=False)
+    return {"default": default, "cross-entropy": plain}
 
 
 def pool_folder() -> Path:

@@ -101,17 +101,6 @@ class Links:
         return np.asarray(np.maximum(shares, overall)[self.labels] > _BURSTY_SHARE)
 
 
-def find_bursts(
-    points: Vectors,
-    labels: Indices,
-    groups: Indices | None = None,
-    taken: NDArray[np.float64] | None = None,
-) -> Indices:
-    """A number for each image, shared by those that seem to be of one scene."""
-    links = Links(points, labels)
-    return links.bursts(links.frames(groups, taken))
-
-
 def same_subject(subjects: Vectors, labels: Indices, others: Indices) -> Mask:
     """Whether each image shows just what another does, and does not only share its background.
 

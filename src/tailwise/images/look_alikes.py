@@ -11,11 +11,10 @@ import numpy as np
 from tailwise.arrays import Floats, Indices, Mask, slices
 from tailwise.data.split import FOLDS
 from tailwise.images.bursts import Links
+from tailwise.images.recurring import Pairs
 
-# Quantiles of the likeness of images that are known, or likely, to show different subjects.
-_OTHER_CLASS, _DISTANT_FILE = 0.9, 0.95
-_CLOSEST = 3
-_SAMPLED, _COMPARED, _AT_ONCE = 1024, 16_384, 1024
+_DISTANT_FILE = 0.95  # a quantile of the likeness of files that are far apart in their class
+_AT_ONCE = 1024
 
 
 class LookAlikes:
@@ -32,7 +31,7 @@ class LookAlikes:
         sizes, starts = np.bincount(labels)[labels], labels.searchsorted(labels)
         following = (starts + (rows - starts + 1) % sizes).astype(np.int64)
         distant = (starts + (rows - starts + sizes // 2) % sizes).astype(np.int64)
-        near, far = (self._likeness(rows, other[:, None])[:, 0] for other in (following, distant))
+        near, far = self._likeness(following), self._likeness(distant)
         judged = (following > rows) & (distant != following)
         if (apart := judged & (self.units != self.units[distant])).any():
             usual = np.quantile(far[apart], _DISTANT_FILE)
@@ -44,37 +43,16 @@ class LookAlikes:
             linked = ordered & (near > np.where(missed, np.median(far[apart]), usual))
             self._join(rows[linked], following[linked], near[linked], share=1 - 1 / FOLDS)
 
-    def join_subjects(self) -> None:
-        """Mutual neighbours of one class that are more alike than most images are to any other.
+    def join_subjects(self, pairs: Pairs) -> None:
+        """Links may chain through most of a class. No fold is to lose more than its share."""
+        self._join(*pairs, share=1 / FOLDS)
 
-        Two that are each other's nearest need no more than that.
-        """
-        rows, index = np.arange(len(self._labels)), self._links.index
-        likeness = self._likeness(rows, index)
-        order = (-likeness).argsort(1)[:, :_CLOSEST]
-        index = np.take_along_axis(index, order, 1)
-        likeness = np.take_along_axis(likeness, order, 1)
-        own = np.broadcast_to(rows[:, None], index.shape)
-        linked = (index[index] == own[..., None]).any(2) & (likeness > self._across_classes())
-        linked[:, 0] |= index[index[:, 0], 0] == rows
-        linked &= (self._labels[index] == self._labels[own]) & (own < index)
-        # Where a class is distinct, most of it passes. No fold is to lose more than its share.
-        self._join(own[linked], index[linked], likeness[linked], share=1 / FOLDS)
-
-    def _across_classes(self) -> float:
-        count = len(self._labels)
-        some, others = (slice(None, None, 1 + count // most) for most in (_SAMPLED, _COMPARED))
-        likeness = np.asarray(sum(view[some] @ view[others].T for view in self._views))
-        for numbers in (self._labels, self.units):
-            likeness[numbers[some, None] == numbers[others]] = -np.inf
-        nearest = likeness.max(1)[np.isfinite(likeness.max(1))]
-        return float(np.quantile(nearest, _OTHER_CLASS)) if len(nearest) else np.inf
-
-    def _likeness(self, rows: Indices, others: Indices) -> Floats:
-        likeness = np.zeros(others.shape, np.float32)
+    def _likeness(self, others: Indices) -> Floats:
+        """Of each image with one other."""
+        likeness = np.zeros(len(others), np.float32)
         for view in self._views:
-            for some in slices(len(rows), _AT_ONCE):
-                likeness[some] += np.vecdot(view[rows[some], None], view[others[some]])
+            for some in slices(len(others), _AT_ONCE):
+                likeness[some] += np.vecdot(view[some], view[others[some]])
         return likeness
 
     def _join(self, these: Indices, those: Indices, likeness: Floats, share: float) -> None:

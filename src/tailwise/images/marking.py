@@ -20,6 +20,7 @@ from tailwise.images.image_set import ImageSet
 from tailwise.images.long_scenes import long_scenes
 from tailwise.images.look_alikes import LookAlikes
 from tailwise.images.neighbours import scene_space
+from tailwise.images.recurring import recurring_subjects
 
 _MOST_SAMPLED = 8192
 
@@ -94,7 +95,7 @@ def _search(
     alike = LookAlikes(views, links, joined(given, long, links.bursts(frames)), grouped)
     alike.join_visits()
     if images.entries[0].split == "train":  # the others are not split
-        alike.join_subjects()
+        alike.join_subjects(recurring_subjects(_blocks(images), images.rows, labels))
     return Together(bursts, alike.units)
 
 

@@ -30,13 +30,23 @@ def scene_space(features: Vectors) -> Callable[..., Vectors]:
     The directions in which all images vary most say what a picture is of. They are damped, so
     that the detail which only the same scene shares decides.
     """
-    sample = features[:: 1 + len(features) // _MOST_SAMPLED].astype(np.float64)
+    # Few images cannot tell a direction that all share from one that a burst has to itself.
+    floor = max(1, features.shape[1] / len(_thinned(features))) ** 2
+    return _damped(features, _MOST_DIMENSIONS, floor)
+
+
+def detail_space(features: Vectors) -> Callable[..., Vectors]:
+    """As `scene_space`, but the faintest directions count as much as any: they tell individuals."""
+    return _damped(features, 2 * _MOST_DIMENSIONS, 0.05)
+
+
+def _damped(features: Vectors, dimensions: int, floor: float) -> Callable[..., Vectors]:
+    """Directions whose variance is under `floor` times the mean are damped alike."""
+    sample = _thinned(features).astype(np.float64)
     centre, spread = sample.mean(0), sample.std(0)
     spread += 1e-3 * spread.mean() + 1e-12
     _, sizes, axes = np.linalg.svd(_covariance((sample - centre) / spread), hermitian=True)
-    # Few images cannot tell a direction that all share from one that a burst has to itself.
-    floor = sizes.mean() * max(1, len(sizes) / len(sample)) ** 2 + 1e-12
-    damped = (axes.T / np.sqrt(sizes + floor))[:, :_MOST_DIMENSIONS]
+    damped = (axes.T / np.sqrt(sizes + floor * sizes.mean() + 1e-12))[:, :dimensions]
     matrix, centre = (damped / spread[:, None]).astype(np.float32), centre.astype(np.float32)
 
     def project(scenes: Vectors, rows: Indices | None = None) -> Vectors:
@@ -73,6 +83,10 @@ def nearest(points: Vectors, count: int) -> Neighbours:
             index[rows] = np.take_along_axis(found, order, 1)
             distance[rows] = np.take_along_axis(gaps, order, 1)
     return Neighbours(index, distance)
+
+
+def _thinned(features: Vectors) -> Vectors:
+    return features[:: 1 + len(features) // _MOST_SAMPLED]
 
 
 def _covariance(centred: NDArray[np.float64]) -> NDArray[np.float64]:

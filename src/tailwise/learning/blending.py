@@ -23,7 +23,7 @@ HEAD = 0  # among the blocks, which are numbered from 1
 LEAST_HELD_OUT = 100  # on fewer images, no gain could be told from luck
 _FOLDS_BEFORE_DROPPING, _HOPELESS_SHARE = 2, 0.02
 _LEAST_SHARE = 0.1
-_LEAST_GAIN, _STANDARD_ERRORS = 0.01, 1  # in log-likelihood
+_LEAST_GAIN = 0.01
 
 
 class Poolings:
@@ -151,12 +151,16 @@ def _worth_their_place(stack: Stack) -> list[int]:
 
 
 def _clearly_better(stack: Stack, other: Stack) -> bool:
-    """In likelihood, which is far less noisy than accuracy; and in accuracy, not clearly worse."""
+    """In likelihood or in accuracy, and not clearly worse in the other.
+
+    Likelihood is usually the less noisy. But one odd visit to a camera can swamp it.
+    """
     (gain, error), (more_right, doubt) = (
         mean_and_error(own - others, stack.labels, stack.units)
         for own, others in zip(stack.outcomes(), other.outcomes(), strict=True)
     )
-    return gain > max(_LEAST_GAIN, _STANDARD_ERRORS * error) and more_right >= -doubt
+    is_better = gain > max(_LEAST_GAIN, error) or more_right > max(_LEAST_GAIN, 2 * doubt)
+    return is_better and gain >= -error and more_right >= -doubt
 
 
 def _accuracy(stack: Stack) -> float:

@@ -1,6 +1,6 @@
 """The learner that finds where to look among one block's patch tokens.
 
-A few queries learn to pool the tokens under the two-branch loss, as in efficient probing (Psomas et
+A few queries learn to pool the tokens under the run's losses, as in efficient probing (Psomas et
 al., ICLR 2026). The layers that taught them are then dropped for the closed form on what they
 pool, which needs far fewer images of a class.
 """

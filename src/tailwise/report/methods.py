@@ -86,7 +86,8 @@ def _model(run: Run) -> Iterator[str]:
         sampler = _SAMPLERS.get(options.sampler, f"{options.sampler} sampling")
         yield f"Batches were drawn by {sampler}."
     if steps := [step for step in options.augment if options.flip or step != "flip"]:
-        yield f"Images were augmented ({', '.join(steps)})."
+        but = "" if options.color else ", leaving out every change of colour"
+        yield f"Images were augmented ({', '.join(steps)}){but}."
     if kept := [one for one in (run.metrics.get("pooling") or {}).get("tried", ()) if one["share"]]:
         yield from _pooling([one["block"] for one in kept])
 

@@ -146,8 +146,8 @@ def show_comparison(rows: list[dict[str, Any]]) -> None:
 
 
 def show_demo(runs: dict[str, dict[str, Any]]) -> None:
-    say(wording.measured_on(runs["proco"]))
-    methods = {"The default": runs["proco"], "Plain cross-entropy": runs["cross-entropy"]}
+    say(wording.measured_on(runs["default"]))
+    methods = {"The default": runs["default"], "Plain cross-entropy": runs["cross-entropy"]}
     scores = {name: metrics["as_trained"] for name, metrics in methods.items()}
     scores |= {f"{name}, calibrated": metrics for name, metrics in methods.items()}
     rows = (
@@ -156,7 +156,7 @@ def show_demo(runs: dict[str, dict[str, Any]]) -> None:
     )
     table(["Recall", "All classes", *GROUP_NAMES.values()], rows)
     say("Calibration corrects any method for the class mix. The report shows the default, with it.")
-    say(*notes.extra_data(runs["proco"]))
+    say(*notes.extra_data(runs["default"]))
 
 
 def _listing(title: str, lines: list[str]) -> None:

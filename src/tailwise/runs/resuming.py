@@ -55,6 +55,8 @@ def _adopted(run: Run, setup: Setup) -> Setup:
     )
     for name in {"flip", "color"} - setup.given.keys() - run.given.keys():  # the run tested these
         options = replace(options, **{name: getattr(run.options, name)})
+    if run.format < 3 and "contrastive" not in setup.given:  # it had another default
+        options = replace(options, contrastive=run.options.contrastive)
     before = asdict(run.options)
     changes = [
         f"{flag(name)} was {_shown(name, before[name])} and is now {_shown(name, now)}"

@@ -4,7 +4,7 @@ It shows which changes to an image would alter its class, and what score there i
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -45,16 +45,17 @@ class FrozenTrial:
         self._wanted = tunes and len(setup.manifest.used("train")) >= LEAST_HELD_OUT
 
     def without_harmful_changes(self) -> Options:
-        """With no mirroring or recolouring where it alters a class, unless it was asked for."""
+        """With mirroring and recolouring only where they were asked for, or alter no class."""
         options = self._setup.options
-        if self._setup.work or not self._wanted:
+        if self._setup.work:
             return options
         steps = (*options.augment, *options.contrastive_augment)
-        colour_steps = [_COLOUR_STEPS[step] for step in steps if step in _COLOUR_STEPS]
-        if "flip" in steps and self._is_harmful("flip", "Mirroring", partial(np.flip, axis=2)):
+        if "flip" in steps and self._drops("flip", ["flip"], partial(np.flip, axis=2)):
             options = replace(options, flip=False)
-        if colour_steps and self._is_harmful("color", "Recolouring", recolouring(colour_steps)):
-            options = replace(options, color=False)
+        if coloured := [step for step in steps if step in _COLOUR_STEPS]:
+            change = recolouring([_COLOUR_STEPS[step] for step in coloured])
+            if self._drops("color", coloured, change):
+                options = replace(options, color=False)
         return options
 
     def beside(self, tuned: Fitted) -> dict[str, Any] | None:
@@ -93,9 +94,23 @@ class FrozenTrial:
             return Remembered(BestBlend(head, Poolings(encoder, images, options)))
         return Remembered(head)
 
-    def _is_harmful(self, option: str, name: str, change: Callable[[Pixels], Pixels]) -> bool:
-        if option in self._setup.given or not getattr(self._setup.options, option):
+    def _drops(self, option: str, steps: Sequence[str], change: Callable[[Pixels], Pixels]) -> bool:
+        given, name = self._setup.given, {"flip": "Mirroring", "color": "Recolouring"}[option]
+        if option in given:
             return False
+        if (harmful := self._is_harmful(change) if self._wanted else None) is None:
+            if set(steps) & {*given.get("augment", ()), *given.get("contrastive_augment", ())}:
+                return False
+            found = "can alter a class, and this run cannot test that"
+        elif harmful:
+            found = "held-out images changed what they were taken for"
+        else:
+            return False
+        console.note(f"{name} {found}, so training will not do it. Add --{option} to do it anyway.")
+        return True
+
+    def _is_harmful(self, change: Callable[[Pixels], Pixels]) -> bool | None:
+        """None if no image is held out."""
         training, source = self._images.split("train"), self._embedding.encoder
         chosen = sample_per_class(training.labels, _MOST_CHANGED)
         rows, before, after = list[int](), list[int](), list[int]()
@@ -109,16 +124,10 @@ class FrozenTrial:
             for answers, features in ((before, fit.embed(some).features()), (after, changed)):
                 answers.extend(fit.scorer(features)[0].argmax(1))
             rows.extend(own)
+        if not rows:
+            return None
         some = training[np.array(rows, np.int64)]
-        if not (
-            rows and alters_classes(some.labels, np.array(before), np.array(after), some.units)
-        ):
-            return False
-        console.note(
-            f"{name} held-out images changed what they were taken for, so training will not do "
-            f"it. Add --{option} to do it anyway."
-        )
-        return True
+        return alters_classes(some.labels, np.array(before), np.array(after), some.units)
 
 
 def alters_classes(labels: Indices, before: Indices, after: Indices, units: Indices) -> bool:

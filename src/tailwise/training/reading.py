@@ -80,12 +80,10 @@ def _kept_from(earlier: Run, given: dict[str, Any], resume: bool) -> dict[str, A
 
 
 def _announce(setup: Setup) -> None:
-    options, diagnosis = setup.options, diagnose(setup.manifest, setup.options.shots)
+    diagnosis = diagnose(setup.manifest, setup.options.shots)
     console.note(
         f"{diagnosis['images']:,} training images in {len(diagnosis['classes']):,} classes, "
         f"imbalance factor {diagnosis['imbalance_factor']:,.1f}."
     )
     for warning in diagnosis["warnings"]:
         console.warn(warning)
-    if options.flip and "flip" in (*options.augment, *options.contrastive_augment):
-        console.note("Training may use mirror images. If left and right matter, add --no-flip.")

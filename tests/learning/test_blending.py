@@ -1,0 +1,34 @@
+"""Whether a blend is kept, on made-up scores of two classes."""
+
+import numpy as np
+import pytest
+
+from tailwise.learning.blending import _clearly_better
+from tailwise.learning.stacking import Stack
+
+IMAGES, VISIT = 1000, 10
+
+
+def stack(margins):
+    """A margin is how far the true class's score is above the other's."""
+    rows, scores = np.arange(IMAGES), np.zeros((IMAGES, 2, 1), np.float32)
+    scores[:, 0, 0] = margins
+    return Stack(scores, np.zeros((IMAGES, 2)), rows % 2, rows // VISIT, rows // VISIT % 5)
+
+
+@pytest.fixture
+def margins():
+    return np.random.default_rng(0).normal(2, 2, IMAGES)
+
+
+def test_a_real_gain_is_kept_and_noise_is_not(margins):
+    assert _clearly_better(stack(margins + 1), stack(margins))
+    assert not _clearly_better(stack(margins), stack(margins + 1))
+    noise = np.random.default_rng(1).normal(0, 0.3, IMAGES)
+    assert not _clearly_better(stack(margins + noise), stack(margins))
+
+
+def test_one_odd_visit_does_not_hide_a_gain_on_all_the_others(margins):
+    better = margins + 1
+    better[:VISIT] = -15
+    assert _clearly_better(stack(better), stack(margins))
