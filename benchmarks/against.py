@@ -4,24 +4,21 @@ Each trains its own default model on a few photos, with a cache of its own. They
 all times are CPU times on one thread, so that other load on the machine matters little.
 """
 
-import io
 import json
-import os
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common.data import data
-from benchmarks.common.processes import measure
+from benchmarks.common.checkouts import ROOT, Tailwise, checkout_of
+from benchmarks.common.data import data, spaced
 from benchmarks.common.results import save
 
-ROOT, TURN = Path(__file__).parents[1], 8
+TURN = 8
 # It uses only public names, so that it runs on any release.
 EMBEDDER = """
 import json, sys, time, tailwise
@@ -36,26 +33,17 @@ for line in sys.stdin:
 class Side:
     def __init__(self, checkout, home, photos):
         self.run, self._home = home / "run", home
-        self.env = os.environ | {"PYTHONPATH": str(checkout / "src"), "OMP_NUM_THREADS": "1"}
-        self.env["TAILWISE_CACHE"] = str(home / "cache")
-        measure("tailwise", "train", photos, "--out", self.run, env=self.env)
+        self._tailwise = Tailwise(checkout, home / "cache")
+        self._tailwise("train", photos, "--out", self.run)
 
     def predict(self, image):
         out = self._home / f"{image.parent.name}-{image.stem}.csv"
-        return measure("tailwise", "predict", self.run, image, "--out", out, env=self.env)
+        return self._tailwise("predict", self.run, image, "--out", out)
 
     def embedder(self):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        return subprocess.Popen([sys.executable, "-c", EMBEDDER, self.run], env=self.env, **pipes)
-
-
-def checkout_of(earlier, scratch):
-    if Path(earlier, "src/tailwise").is_dir():
-        return Path(earlier).absolute()
-    archive = subprocess.check_output(["git", "archive", earlier, "src"], cwd=ROOT)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(scratch, filter="data")
-    return scratch
+        command = [sys.executable, "-c", EMBEDDER, self.run]
+        return subprocess.Popen(command, env=self._tailwise.env, **pipes)
 
 
 def training_photos(folder):
@@ -64,11 +52,6 @@ def training_photos(folder):
         for file in sorted(data("caltech-photos").glob(f"{name}/*"))[:5]:
             shutil.copyfile(file, folder / name / file.name)
     return folder
-
-
-def spaced(files, count):
-    files = sorted(files)
-    return files[:: max(1, len(files) // count)][:count]
 
 
 def seconds_to_embed(embedder, files):

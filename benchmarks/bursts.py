@@ -1,52 +1,59 @@
-"""Do bursts and repeated subjects flatter the score, and does the search harm data without them?"""
-
-from dataclasses import replace
+"""Does the cross-validated score flatter? With no groups, the true ones, and shuffled labels."""
 
 import numpy as np
 
-from benchmarks.common import results
-from benchmarks.common.data import data, embedded, labelled, true_units
-from benchmarks.common.runs import RUNS, cross_validated, trained
-from tailwise.data.split import assign_folds
+from benchmarks.common.data import SETS, labelled, true_units
+from benchmarks.common.results import percent, save
+from benchmarks.common.runs import RUNS, cross_validated, reported, trained
 from tailwise.data.spreadsheet import write_csv
-from tailwise.learning.choosing import closed_form_score
+
+_WITH_SUBJECTS = ("signs", "lesions", "cameras")
 
 
-def main(seeds: int = 3, pooling: bool = False):
-    rows = [repeated(name, range(seeds), pooling) for name in ("lesions", "cameras", "signs")]
-    results.save("bursts", ["Data", "No groups given", "The true groups"], rows)
-    folders = {name: data(name) / "train" for name in ("cifar100-lt", "fashion-lt")}
-    folders["caltech-photos"] = data("caltech-photos")
-    rows = [[name, *independent(folder, range(seeds))] for name, folder in folders.items()]
-    results.save("no-bursts", ["Data", "Look-alikes together", "Only bursts together"], rows)
-
-
-def repeated(name, seeds, pooling):
-    """What `train` reports for the training folder, and for a table with its true groups."""
-    folder, table = labelled(name) / "train", RUNS / f"{name}-groups.csv"
-    units = true_units(name)
-    rows = (
-        {"path": str(path), "label": path.parent.name, "group": units[str(path)]}
-        for path in sorted(folder.glob("*/*"))
-    )
+def grouped(name, shuffled=False):
+    """A table of both splits with their true groups. Where a set names none, each image is one."""
+    units, files = true_units(name), sorted(labelled(name).glob("t*/*/*"))
+    rows = [
+        {"path": path, "label": file.parent.name, "split": file.parts[-3]}
+        | {"group": units.get(path, path)}
+        for file, path in zip(files, map(str, files), strict=True)
+    ]
+    if shuffled:
+        training = [row for row in rows if row["split"] == "train"]
+        labels = np.random.default_rng(0).permutation([row["label"] for row in training])
+        for row, label in zip(training, labels.tolist(), strict=True):
+            row["label"] = label
     RUNS.mkdir(parents=True, exist_ok=True)
-    write_csv(table, ["path", "label", "group"], rows)
-    cells = [name]
-    for kind, source in {"found": folder, "true": table}.items():
-        options = {"pooling": pooling, "find_bursts": kind == "found"}
-        runs = (trained(f"{name}-{kind}-{pooling}-{s}", source, seed=s, **options) for s in seeds)
-        cells.append(results.percent([*map(cross_validated, runs)]))
-    return cells
+    table = RUNS / f"{name}-{'shuffled' if shuffled else 'groups'}.csv"
+    write_csv(table, [*rows[0]], rows)
+    return table
 
 
-def independent(folder, seeds):
-    """In closed form, on the backbone's output."""
-    images = embedded(folder, pooling=False)
-    images = images.narrowed(images.widths[0])
+def ungrouped(name, seeds):
+    folder = labelled(name) / "train"
+    return [reported(trained(f"{name}-found-{s}", folder, seed=s)) for s in range(seeds)]
 
-    def score(seed, **changes):
-        entries = [replace(entry, fold=None, **changes) for entry in images.entries]
-        assign_folds(entries, seed)
-        return closed_form_score(replace(images, entries=np.fromiter(entries, object)))
 
-    return [results.percent([score(s, **changes) for s in seeds]) for changes in ({}, {"unit": ""})]
+def with_groups(name, seeds):
+    """The cross-validated scores, and those on the test split."""
+    table = grouped(name)
+    runs = [trained(f"{name}-true-{seed}", table, seed=seed) for seed in range(seeds)]
+    return [*map(cross_validated, runs)], [*map(reported, runs)]
+
+
+def by_chance(name):
+    run = trained(f"{name}-shuffled", grouped(name, shuffled=True))
+    chance = 1 / len(list(labelled(name).glob("train/*")))
+    return [*map(percent, (cross_validated(run), reported(run), chance))]
+
+
+def main(*, sets: tuple[str, ...] = SETS, seeds: int = 3):
+    """The shuffled labels get one seed."""
+    rows = [
+        [name, *map(percent, (ungrouped(name, seeds), *with_groups(name, seeds)))]
+        for name in sets
+        if name in _WITH_SUBJECTS
+    ]
+    save("bursts", ["Data", "No groups given", "The true groups", "Their test score"], rows)
+    rows = [[name, *by_chance(name)] for name in sets]
+    save("shuffled", ["Data", "Cross-validated", "Test", "Chance"], rows)

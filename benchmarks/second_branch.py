@@ -1,13 +1,13 @@
 """What the second branch's loss is worth to a learnt pooling, by cross-validation."""
 
-import json
+from functools import partial
 
 import numpy as np
 import torch
 
 from benchmarks.common.data import SETS, embedded, labelled, true_units
 from benchmarks.common.results import percent, save
-from benchmarks.common.runs import RUNS
+from benchmarks.common.runs import remembered
 from tailwise.config import LearningOptions, resolve
 from tailwise.data.split import assign_folds
 from tailwise.learning.encoder import best_encoder, new_backbone, usual_readout
@@ -38,12 +38,10 @@ def scores(name, seeds):
 
 
 def main(*, sets: tuple[str, ...] = SETS, seeds: int = 3):
-    found = {}
-    for name in sets:
-        if not (kept := RUNS / f"{name}-second-branch-{seeds}.json").exists():
-            RUNS.mkdir(parents=True, exist_ok=True)
-            kept.write_text(json.dumps(scores(name, seeds)))
-        found[name] = json.loads(kept.read_text())
+    found = {
+        name: remembered(f"{name}-second-branch-{seeds}", partial(scores, name, seeds))
+        for name in sets
+    }
     found["Mean"] = np.mean(list(found.values()), 0)
     rows = [[name, *map(percent, figures)] for name, figures in found.items()]
     save("second-branch", ["Data", *LOSSES.values()], rows)

@@ -21,6 +21,11 @@ def labelled(name):
     return data(name) / "labelled" if name == "signs" else data(name)
 
 
+def spaced(files, count):
+    files = sorted(files)
+    return files[:: max(1, len(files) // count)][:count]
+
+
 def true_units(name):
     """The sign, lesion or visit of each image, by absolute path; empty if the set names none."""
     file, column = ("tracks.csv", "track") if name == "signs" else ("truth.csv", "unit")

@@ -1,5 +1,6 @@
 """Training runs that several benchmarks read, kept so that a stopped benchmark continues."""
 
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -18,9 +19,21 @@ def trained(name, source, **options):
     return RUNS / name
 
 
+def remembered(name, measure):
+    """What `measure` returned when it was first called under this name."""
+    if not (kept := RUNS / f"{name}.json").exists():
+        RUNS.mkdir(parents=True, exist_ok=True)
+        kept.write_text(json.dumps(measure()))
+    return json.loads(kept.read_text())
+
+
 def balanced_accuracy(labels, predicted):
     labels, predicted = np.asarray(labels), np.asarray(predicted)
     return np.mean([(predicted[labels == label] == label).mean() for label in np.unique(labels)])
+
+
+def reported(run):
+    return json.loads((run / "metrics.json").read_text())["balanced_accuracy"]
 
 
 def cross_validated(run):
