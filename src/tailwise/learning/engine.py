@@ -34,6 +34,9 @@ from tailwise.signals import passing_stops_on
 _T = TypeVar("_T")
 # The others wait while the first works alone, which on a large set outlasts Fabric's half hour.
 _LONGEST_WAIT = timedelta(days=14)
+# A smaller image can shrink to a map narrower than a convolution's stride. On a CPU, PyTorch 2.14
+# then fills that layer's bf16 gradient from uninitialised memory.
+_LEAST_SIZE_FOR_BF16 = 32
 
 logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
 logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)
@@ -96,7 +99,9 @@ class Engine:
 
 
 def launch(options: Options, work: Callable[[Engine], _T]) -> _T:
-    return launch_on(options.device, options.devices, options.precision, work)
+    is_tiny = options.precision == "auto" and options.image_size < _LEAST_SIZE_FOR_BF16
+    precision = "float32" if is_tiny else options.precision
+    return launch_on(options.device, options.devices, precision, work)
 
 
 def launch_on(device: str, devices: int, precision: str, work: Callable[[Engine], _T]) -> _T:
