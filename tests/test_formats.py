@@ -39,6 +39,9 @@ def assert_predicts(run, images, records):
     tolerance = 0.02 if run.startswith("int8") else 1e-4
     for now, then in zip(found, records, strict=True):
         assert now.get("candidates") == then.pop("candidates", None)
+        if "unfamiliarity" in then:  # in tens or hundreds, where a confidence is under 1
+            strange = pytest.approx(then.pop("unfamiliarity"), abs=50 * tolerance)
+            assert now["unfamiliarity"] == strange, run
         assert {key: now[key] for key in then} == pytest.approx(then, abs=tolerance), run
 
 

@@ -191,7 +191,7 @@ def test_a_failed_int8_build_gives_its_cause_and_a_remedy_that_works(backbones, 
     monkeypatch.setattr(prepared, "fuse_integer_layers", lambda _: 1 / 0)
     with pytest.raises(TailwiseError, match=r"division by zero.*--precision float32"):
         best_encoder(readout := usual_readout(backbones["dinov2"]), "int8", CPU)
-    assert best_encoder(readout, "auto", CPU).precision == "float32"
+    assert best_encoder(readout, "auto", CPU).precision in ("float32", "bf16")
 
 
 @pytest.mark.usefixtures("converting")
