@@ -1,6 +1,10 @@
-"""What the second branch's loss is worth to a learnt pooling, by cross-validation."""
+"""What the second branch's loss is worth to a learnt pooling, by cross-validation.
 
-from functools import partial
+Each second branch tries the same settings, and keeps the one with the best mean over the sets.
+Other seeds, and so other folds, then give the scores.
+"""
+
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -17,31 +21,54 @@ from tailwise.learning.pooling import LearntPooling
 from tailwise.learning.stacking import Stack, mean_and_error
 
 LOSSES = {"none": "Logit adjustment alone", "proco": "With ProCo", "supcon": "With SupCon"}
-BLOCK = 6
+SETTINGS = [{"alpha": a, "temperature": t} for a in (0.3, 1.0, 3.0) for t in (0.1, 0.3)]
+BLOCK, TUNING_SEED = 6, 100
 
 
-def scores(name, seeds):
-    """For each loss and seed, on the training part with its true groups. No loss is tuned."""
-    images, units = embedded(labelled(name) / "train", find_bursts=False), true_units(name)
-    for entry in images.entries:
-        entry.group = units.get(entry.path, "")
-    encoder = best_encoder(usual_readout(new_backbone(resolve({}))), "auto", torch.device("cpu"))
-    tokens, some = PatchTokens(encoder.with_tokens_of([BLOCK]), images), pooling_sample(images)
-    found = {loss: [] for loss in LOSSES}
-    for seed in range(seeds):
-        assign_folds(list(some.entries), seed)
-        for loss, own in found.items():
-            learner = LearntPooling(LearningOptions(contrastive=loss, seed=seed), tokens, BLOCK)
-            stack = Stack.of([cross_validate(learner, some)], some.counts, [0 * some.counts])
-            own.append(mean_and_error(stack.outcomes()[1], stack.labels, stack.units)[0])
-    return list(found.values())
+class TrainingPart:
+    """With its true groups."""
+
+    def __init__(self, name):
+        self.name = name
+
+    @cached_property
+    def _sample(self):
+        images = embedded(labelled(self.name) / "train", find_bursts=False)
+        units = true_units(self.name)
+        for entry in images.entries:
+            entry.group = units.get(entry.path, "")
+        readout = usual_readout(new_backbone(resolve({})))
+        encoder = best_encoder(readout, "auto", torch.device("cpu")).with_tokens_of([BLOCK])
+        return pooling_sample(images), PatchTokens(encoder, images)
+
+    def score(self, loss, setting, seed):
+        key = "-".join(map(str, [self.name, "second-branch", loss, *setting.values(), seed]))
+        options = LearningOptions(contrastive=loss, seed=seed, **setting)
+        return remembered(key, partial(self._measured, options))
+
+    def _measured(self, options):
+        some, tokens = self._sample
+        assign_folds(list(some.entries), options.seed)
+        found = cross_validate(LearntPooling(options, tokens, BLOCK), some)
+        stack = Stack.of([found], some.counts, [0 * some.counts])
+        return mean_and_error(stack.outcomes()[1], stack.labels, stack.units)[0]
+
+
+def tuned(loss, parts):
+    if loss == "none":
+        return {}
+    return max(SETTINGS, key=lambda one: sum(part.score(loss, one, TUNING_SEED) for part in parts))
 
 
 def main(*, sets: tuple[str, ...] = SETS, seeds: int = 3):
+    parts = [TrainingPart(name) for name in sets]
+    kept = {loss: tuned(loss, parts) for loss in LOSSES}
     found = {
-        name: remembered(f"{name}-second-branch-{seeds}", partial(scores, name, seeds))
-        for name in sets
+        part.name: [[part.score(*each, seed) for seed in range(seeds)] for each in kept.items()]
+        for part in parts
     }
     found["Mean"] = np.mean(list(found.values()), 0)
     rows = [[name, *map(percent, figures)] for name, figures in found.items()]
+    settings = (", ".join(f"{value:g}" for value in one.values()) for one in kept.values())
+    rows.append(["`--alpha`, `--temperature`", *settings])
     save("second-branch", ["Data", *LOSSES.values()], rows)
