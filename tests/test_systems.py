@@ -17,7 +17,8 @@ from shortcuts import no_report, posix_only  # noqa: F401
 import tailwise
 from tailwise.learning import engine
 from tailwise.runs import run_writing
-from tailwise.runs.labels_file import Decision, LabelsFile
+from tailwise.runs.decisions import Decision
+from tailwise.runs.labels_file import LabelsFile
 from tailwise.shell import command_line
 from tailwise.signals import passing_stops_on
 

@@ -13,7 +13,8 @@ from tailwise.config import DataOptions
 from tailwise.data.finding import finder_of
 from tailwise.data.inputs import Inputs
 from tailwise.data.locations import parse
-from tailwise.runs.labels_file import Decision, LabelsFile
+from tailwise.runs.decisions import Decision
+from tailwise.runs.labels_file import LabelsFile
 
 
 def touch(root, *names):

@@ -21,10 +21,9 @@ def home(tmp_path):
 
 def amended(home, *rows, data="data", header="path,label", **options):
     (home / "labels.csv").write_text("\n".join([header, *rows]) + "\n")
-    chosen, did = resolve({"labels": home / "labels.csv", **options}), {}
-    manifest = read_training_data(
-        home / data, chosen, lambda m: did.update(apply_labels(m, chosen))
-    )
+    chosen = resolve({"labels": home / "labels.csv", **options})
+    manifest = read_training_data(home / data, chosen, lambda m: apply_labels(m, chosen))
+    did = manifest.amendments
     return {e.path.removeprefix(f"{home}/"): e for e in manifest.entries}, did, manifest
 
 
@@ -49,7 +48,7 @@ def test_corrections_removals_and_additions(home):
         "file": f"{home}/labels.csv",
         "test_changed": 0,
         "new_classes": ["wasp"],
-        "renamed": [],
+        "renamed": {},
     }
 
 

@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tailwise import TailwiseError
-from tailwise.runs.labels_file import Decision, LabelsFile
+from tailwise.runs.decisions import Decision
+from tailwise.runs.labels_file import LabelsFile
 
 LABELS = st.sampled_from([None, "", "cat", 'a, "b"', "two\nlines", "007", *AWKWARD_NAMES])
 

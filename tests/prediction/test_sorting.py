@@ -84,16 +84,17 @@ def test_a_folder_that_is_an_input_or_leads_elsewhere_is_refused(tmp_path):
             Sorter(tmp_path, ["fox"], False, [])
 
 
-def test_sorting_again_moves_our_copies_and_leaves_a_persons_alone(tmp_path):
+@pytest.mark.parametrize("moved", ["hare/b.jpg", "hare/young/b.jpg"])
+def test_sorting_again_moves_our_copies_and_leaves_a_persons_alone(tmp_path, moved):
     top, files = tmp_path / "top", [tmp_path / f"{name}.jpg" for name in "abc"]
     for file in files:
         file.write_text(file.stem)
     sort(top, files)
-    (top / "hare").mkdir()
-    (top / "fox/b.jpg").rename(top / "hare/b.jpg")
+    (top / moved).parent.mkdir(parents=True)
+    (top / "fox/b.jpg").rename(top / moved)
     files[2].write_text("the card was used again")
     sort(top, files, record=FOX | {"predicted": "owl"})
-    assert set(sorted_files(top)) == {"owl/a.jpg", "hare/b.jpg", "fox/c.jpg", "owl/c.jpg"}
+    assert set(sorted_files(top)) == {"owl/a.jpg", moved, "fox/c.jpg", "owl/c.jpg"}
 
 
 def test_guesses_never_join_labelled_images(tmp_path):

@@ -1,15 +1,16 @@
 """What a run keeps when it is replaced, moved or used as a recipe."""
 
 import json
+import os
 import shutil
 import sys
 import urllib.request
-from collections import Counter
 from pathlib import PureWindowsPath
 
 import pytest
 from faults import contents
 from helpers import FIXTURES, read_rows, run_process, write_folder
+from project import PX, classes, label, write_project
 from shortcuts import no_report  # noqa: F401
 
 import tailwise
@@ -17,29 +18,16 @@ from tailwise import TailwiseError
 from tailwise.commands.review import served
 from tailwise.config import resolve
 from tailwise.data.locations import identify
-from tailwise.runs.labels_file import Decision, LabelsFile
+from tailwise.runs import run_writing
 from tailwise.runs.run import Run, options_given
 
 pytestmark = pytest.mark.usefixtures("no_report")
-PX = {"backbone": "pixels", "image_size": 4, "head": "cosine", "epochs": 1}
 
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    write_folder(home := tmp_path / "project", {"pool": 6}, seed=1)
-    write_folder(home / "photos", {"ant": 8, "bee": 5})
-    monkeypatch.chdir(home)
+    monkeypatch.chdir(home := write_project(tmp_path / "project"))
     return home
-
-
-def label(file, labels):
-    home = file.absolute().parent
-    paths = {str(home / name): text for name, text in labels.items()}
-    LabelsFile(file).append([Decision(p, text, identify(p).digest) for p, text in paths.items()])
-
-
-def classes(run="run"):
-    return Counter(e.label for e in Run(run).entries if not e.reason)
 
 
 def test_retraining_keeps_the_labels_and_the_groups_until_told_otherwise(home, capsys):
@@ -65,14 +53,17 @@ def test_a_group_column_is_kept_and_can_be_dropped(home):
         assert all(bool(entry.group) == grouped for entry in Run("run").entries)
 
 
-def test_other_data_takes_nothing_over_and_renamed_data_does(home):
+def test_other_data_takes_nothing_over_and_renamed_or_copied_data_does(home, capsys):
     label(home / "labels.csv", {"pool/1-0.png": "newt"})
     tailwise.train("photos", "run", labels="labels.csv", **PX)
     shutil.move("photos", "pictures")
     tailwise.train("pictures", "run", overwrite=True, **PX)
     assert classes()["newt"] == 1
+    tailwise.train(shutil.copytree("pictures", "copy"), "run", overwrite=True, **PX)
+    assert classes()["newt"] == 1
     tailwise.train(write_folder(home / "other", {"a": 3, "b": 3}), "run", overwrite=True, **PX)
     assert classes().keys() == {"a", "b"}
+    assert "They are not used" in " ".join(capsys.readouterr().err.split())
 
 
 @pytest.mark.parametrize("labels", [None, "mine.csv"])
@@ -86,6 +77,34 @@ def test_retraining_uses_what_the_page_saved(home, labels):
     assert tailwise.train("photos", "run", resume=True, **PX) == Run("run").metrics
     tailwise.train("photos", "run", overwrite=True, **PX)
     assert classes()["newt"] == 1
+
+
+@pytest.mark.parametrize("then", ["revert", "move", "recipe"])
+def test_what_the_page_saved_follows_the_run(home, then):
+    for _ in range(2):
+        tailwise.train("photos", "run", overwrite=True, **PX)
+    label(home / "run-labels.csv", {"pool/1-0.png": "newt"})
+    run_writing.note_labels(home / "run", home / "run-labels.csv")
+    out, recipe = "run" if then == "revert" else "runs/first", None
+    if then == "revert":
+        tailwise.revert("run")
+    elif then == "move":
+        os.renames("run", out)
+    else:
+        recipe = "run/config.toml"
+    tailwise.train("photos", out, overwrite=True, recipe=recipe, **PX)
+    assert classes(out)["newt"] == 1
+
+
+def test_going_back_and_forth_leaves_a_run_its_own_labels(home):
+    tailwise.train("photos", "run", **PX)
+    for file in ("first.csv", "second.csv"):
+        label(home / file, {"pool/1-0.png": "newt"})
+    run_writing.note_labels(home / "run", home / "first.csv")
+    tailwise.train("photos", "run", labels="second.csv", overwrite=True, **PX)
+    for file in ("first.csv", "second.csv"):
+        tailwise.revert("run")
+        assert Run("run").newest_labels == home / file
 
 
 def test_the_earlier_model_is_kept_and_can_come_back(home, cli):
@@ -139,56 +158,13 @@ def test_a_recipe_passes_on_only_what_was_given(home, tiny_vit):
     assert (again.seed, again.epochs, again.lr) == (3, 0, resolve({"mode": "adapter"}).lr)
 
 
-@pytest.mark.parametrize("out", ["run", "another-run"])
-def test_old_rows_follow_a_renamed_class(home, out):
-    rows = {"pool/1-0.png": "bee", "photos/ant/0-0.png": "bee", "photos/bee/0-0.png": "ant"}
-    label(home / "labels.csv", rows | {"photos/bee/0-1.png": "bee"})
-    tailwise.train("photos", "run", labels="labels.csv", **PX)
-    shutil.move("photos/bee", "photos/Apis")
-    for _ in range(2):
-        tailwise.train("photos", out, labels="labels.csv", overwrite=True, **PX)
-        assert classes(out) == {"ant": 8, "Apis": 6}
-        assert Run(out).metrics["labels"]["relabelled"] == 2
-
-
-@pytest.mark.parametrize("digests", [True, False])
-def test_a_later_edit_to_a_table_of_data_stands_until_the_next_label(home, digests):
-    def retrained():
-        tailwise.train("photos.csv", "run", labels="labels.csv", overwrite=True, **PX)
-        return [
-            e.label for e in Run("run").entries if e.path.endswith(("ant/0-0.png", "t/0-1.png"))
-        ]
-
-    names = [file.relative_to(home).as_posix() for file in sorted(home.glob("photos/*/*"))]
-    table = "path,label\n" + "".join(f"{name},{name.split('/')[1]}\n" for name in names)
-    (home / "photos.csv").write_text(table)
-    if digests:
-        label(home / "labels.csv", dict.fromkeys(names[:2], "bee"))
-    else:
-        (home / "labels.csv").write_text(f"path,label\n{names[0]},bee\n{names[1]},bee\n")
-    assert retrained() == retrained() == ["bee", "bee"]
-    (home / "photos.csv").write_text(table.replace("ant/0-0.png,ant", "ant/0-0.png,wasp"))
-    assert retrained() == retrained() == ["wasp", "bee"]
-    assert [row.label for row in LabelsFile.of(Run("run"), "labels.csv").read()] == ["wasp", "bee"]
-    label(home / "labels.csv", {names[0]: "bee"})
-    assert retrained() == retrained() == ["bee", "bee"]
-
-
-def test_labels_from_suggest_do_not_pass_to_other_pictures_of_the_same_name(home):
-    tailwise.train("photos", "run", **PX)
-    tailwise.suggest("run", "pool", "next.csv", count=3)
-    (home / "next.csv").write_text((home / "next.csv").read_text().replace(",,", ",newt,"))
-    write_folder(home, {"pool": 6}, seed=1, noise=60)
-    with pytest.raises(TailwiseError, match="not the image that was labelled"):
-        tailwise.train("photos", "more", labels="next.csv", **PX)
-
-
 def test_guesses_are_never_sorted_into_the_training_images(home):
     tailwise.train("photos", "first", **PX)
     tailwise.predict("first", "photos", "a.csv", sort_into="sorted")
     tailwise.train("sorted", "run", **PX)
-    with pytest.raises(TailwiseError, match="training images"):
-        tailwise.predict("run", "pool", "b.csv", sort_into="sorted")
+    for run in ("run", "first"):
+        with pytest.raises(TailwiseError, match="training images"):
+            tailwise.predict(run, "pool", "b.csv", sort_into="sorted")
 
 
 def test_a_hinge_model_that_nothing_can_calibrate_is_refused(home, tiny_vit):

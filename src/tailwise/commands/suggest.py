@@ -20,7 +20,8 @@ from tailwise.images.extraction import extract
 from tailwise.images.store import Features
 from tailwise.labelling.advisor import Advisor, check_classes
 from tailwise.labelling.pool import open_gallery
-from tailwise.runs.labels_file import Decision, LabelsFile
+from tailwise.runs.decisions import Decision
+from tailwise.runs.labels_file import LabelsFile
 from tailwise.runs.outputs import Output
 from tailwise.runs.run import Run
 

@@ -20,7 +20,7 @@ from tailwise.labelling import strategies
 from tailwise.labelling.gallery import LEFT_OUT, Gallery
 from tailwise.labelling.picking import SAME_SCENE, Bursts, Picker
 from tailwise.labelling.quick_classifier import QuickClassifier
-from tailwise.runs.labels_file import Decision
+from tailwise.runs.decisions import Decision
 
 _MOST_IN_A_KIND = 24
 _CHECKED_TOGETHER, _ROWS_AT_ONCE = 128, 4096

@@ -3,10 +3,9 @@
 import difflib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from tailwise.config import Options
 from tailwise.console import counted, some_of
@@ -15,40 +14,36 @@ from tailwise.data.locations import file_of
 from tailwise.data.manifest import Entry, Manifest, clean_text
 from tailwise.data.scan import scan
 from tailwise.errors import TailwiseError
-from tailwise.labelling.renaming import new_renamings, relabelled_since
-from tailwise.runs.labels_file import Decision, LabelsFile, Renaming, renamings_of
+from tailwise.labelling.renaming import renamed_classes
+from tailwise.runs.decisions import Decision
+from tailwise.runs.labels_file import LabelsFile
 from tailwise.runs.run import Run
 
 LEFT_OUT = "left out by the labels file"
-_REPLACED = "it is not the image that was labelled (if it was only edited, empty its digest cell)"
+_REPLACED = "it is not the image that was labelled (if it was only edited, add a new row for it)"
 _IN_TEST = "it is a copy of a test image"
 
 
 def apply_labels(
     manifest: Manifest, options: Options, earlier: Run | None = None
-) -> dict[str, Any]:
-    """Change a scanned manifest as `options.labels` says. Returns what that did.
+) -> list[Decision]:
+    """Change a scanned manifest as `options.labels` says. Returns its rows, as understood.
 
     An `earlier` run on the same DATA shows what DATA has renamed or relabelled since.
     """
-    file = LabelsFile(options.labels, options.encoding, renamings_of(earlier) if earlier else ())
+    file = LabelsFile(options.labels, options.encoding, earlier)
     if not file.path.exists():
         raise TailwiseError(
             f"--labels {options.labels} does not exist. Give a table with the columns path and "
             "label, such as a filled-in table from `tailwise suggest`, or give --labels none."
         )
-    renamed = new_renamings(manifest, file.read(), earlier.entries if earlier else ())
-    file.renamings = [*file.renamings, *renamed]
-    if earlier and earlier.options.labels:
-        file.renamings += (later := relabelled_since(manifest, file, earlier.entries))
-        if later:
-            manifest.warnings.append(
-                f"DATA has changed the label of {counted(len(later), 'image')} since {file.path} "
-                "gave one. DATA's label is the later, so it stands."
-            )
-    decisions, classes = file.read(), list(manifest.class_counts())
+    rows, entries = file.rows(), earlier.entries if earlier else []
+    renamed = renamed_classes(manifest, file.standing(rows), entries)
+    rows = [replace(row, label=row.label and renamed.get(row.label, row.label)) for row in rows]
+    decisions, classes = file.standing(rows), list(manifest.class_counts())
     before = [(entry, entry.label) for entry in manifest.used()]
-    overlay = _Overlay(manifest, decisions, file.renamings)
+    history = _History(entries if earlier and earlier.options.labels else [], renamed)
+    overlay = _Overlay(manifest, decisions, history)
     problems = [(d.path, problem) for d in decisions if (problem := overlay.apply(d))]
     if problems:
         reason = Counter(problem for _, problem in problems).most_common(1)[0][0]
@@ -60,6 +55,11 @@ def apply_labels(
         if 2 * sum(problem != _IN_TEST for _, problem in problems) > len(decisions):
             raise TailwiseError(f"{message} Its paths must be absolute, or start from its folder.")
         manifest.warnings.append(message)
+    if overruled := overlay.overruled:
+        manifest.warnings.append(
+            f"DATA has changed the label of {counted(len(overruled), 'image')} since {file.path} "
+            "gave one. DATA's label is the later, so it stands."
+        )
     if not decisions:
         manifest.warnings.append(f"{file.path} has no labels yet. Fill in its label column.")
 
@@ -77,7 +77,7 @@ def apply_labels(
         entry.origin = "" if entry.reason else "relabelled"
     new = [name for name in manifest.class_counts() if name not in classes]
     manifest.warnings += _misspelt(new, classes)
-    return {
+    manifest.amendments = {
         "file": str(file.path),
         "added": len(added),
         "relabelled": sum(not entry.reason for entry in changed),
@@ -86,8 +86,9 @@ def apply_labels(
         "unusable": len(problems),
         "test_changed": sum(entry.split == "test" for entry in changed + added),
         "new_classes": new,
-        "renamed": [list(renaming) for renaming in file.renamings],
+        "renamed": renamed,
     }
+    return [replace(row, label=overruled.get(_row_of(row), row.label)) for row in rows]
 
 
 def unamended(entry: Entry) -> Entry:
@@ -96,13 +97,39 @@ def unamended(entry: Entry) -> Entry:
     return replace(entry, label=entry.data_label or entry.label, reason=reason)
 
 
+class _History:
+    """Tells whether DATA gave a picture its label after a row did."""
+
+    def __init__(self, earlier: Sequence[Entry], renamed: Mapping[str, str]) -> None:
+        self._renamed = renamed
+        # Before format 3, a run did not keep what DATA had said of a relabelled image.
+        self._before = {
+            entry.digest: entry
+            for entry in earlier
+            if not entry.reason and (entry.data_label or entry.origin != "relabelled")
+        }
+
+    def data_is_later(self, entry: Entry, label: str, decision: Decision, by_name: bool) -> bool:
+        """`label` is the one that DATA gives the `entry`."""
+        if was := self._before.get(entry.digest):
+            in_data = "" if was.origin == "added" else was.data_label or was.label
+            is_unchanged = label == self._renamed.get(in_data, in_data)
+            if is_unchanged or decision.label == self._renamed.get(was.label, was.label):
+                return not is_unchanged
+        # With no run to tell, a picture in a class folder that the row lacks was filed since.
+        folders = _folders(decision.earlier_path or decision.path)
+        folders |= {self._renamed.get(folder, folder) for folder in folders}
+        return not by_name and bool(decision.digest) and label in _folders(entry.path) - folders
+
+
 class _Overlay:
     """Finds the image that a decision is about: by its path, or else by its content."""
 
     def __init__(
-        self, manifest: Manifest, decisions: Sequence[Decision], renamings: Sequence[Renaming]
+        self, manifest: Manifest, decisions: Sequence[Decision], history: _History
     ) -> None:
-        self._renamings = [renaming for renaming in renamings if not renaming.picture]
+        self._history = history
+        self.overruled: dict[tuple[str, str], str] = {}  # DATA's later label, by row
         self.added: dict[str, Entry] = {}  # by pixels, so that copies are added once
         self.decided: set[int] = set()
         self._own_labels = {id(entry): entry.label for entry in manifest.used()}
@@ -147,20 +174,19 @@ class _Overlay:
         """A test image changes only if a row names it."""
         allowed = [entry for entry in entries if by_name or entry.split != "test"]
         label = decision.label or ""
+        for entry in allowed if label else ():
+            own = self._own_labels[id(entry)]
+            if own != label and self._history.data_is_later(entry, own, decision, by_name):
+                label = self.overruled[_row_of(decision)] = own
+                break
         for entry in allowed:
-            if label and not by_name and self._was_filed_since(entry, decision):
-                continue
             entry.label, entry.reason = label or entry.label, "" if label else LEFT_OUT
             self.decided.add(id(entry))
         return "" if allowed else _IN_TEST
 
-    def _was_filed_since(self, entry: Entry, decision: Decision) -> bool:
-        """Whether someone put the picture in its class folder after the row was written."""
-        label, earlier = self._own_labels[id(entry)], decision.earlier_path or decision.path
-        before = _folders(earlier)
-        for old, new, *_ in self._renamings:
-            before |= {new} if old in before else set()
-        return bool(decision.digest) and label in _folders(entry.path) - before
+
+def _row_of(decision: Decision) -> tuple[str, str]:
+    return decision.written, decision.digest or decision.path
 
 
 def _folders(location: str) -> set[str]:

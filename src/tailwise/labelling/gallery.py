@@ -15,7 +15,7 @@ from tailwise.arrays import Floats, Indices
 from tailwise.images.image_set import UNLABELLED
 from tailwise.images.store import new_matrix
 from tailwise.labelling.scenes import Scenes, distance_within_classes
-from tailwise.runs.labels_file import Decision
+from tailwise.runs.decisions import Decision
 
 LEFT_OUT = UNLABELLED - 1
 # With wider features, a large pool would take too long to refresh.

@@ -25,7 +25,7 @@ from tailwise.labelling.amending import unamended
 from tailwise.labelling.gallery import Columns, Gallery, Picture
 from tailwise.prediction.encoders import encoder_of
 from tailwise.prediction.whole_frames import check_boxes
-from tailwise.runs.labels_file import Decision
+from tailwise.runs.decisions import Decision
 from tailwise.runs.run import Run
 
 _SAMPLED = 4096

@@ -15,7 +15,8 @@ from tailwise.errors import TailwiseError
 from tailwise.files import PathLike
 from tailwise.images.extraction import Chunk
 from tailwise.prediction.stream import Job
-from tailwise.runs.labels_file import Decision, LabelsFile, renamings_of
+from tailwise.runs.decisions import Decision
+from tailwise.runs.labels_file import LabelsFile
 from tailwise.runs.run import Run
 
 CHECK_FIELDS = ("checked", "model_predicted")
@@ -36,7 +37,7 @@ def labels_for(run: Run, given: PathLike | None, encoding: str) -> LabelsFile | 
         )
     if not run.has_config:
         return LabelsFile(path, encoding)
-    return LabelsFile(path, encoding or run.options.encoding, renamings_of(run))
+    return LabelsFile(path, encoding or run.options.encoding, run)
 
 
 class Checks:

@@ -17,7 +17,7 @@ from tailwise.data.images import UnreadableImage, load_image
 from tailwise.data.locations import parse
 from tailwise.errors import TailwiseError
 from tailwise.files import digest_of, replacing
-from tailwise.runs import run_writing
+from tailwise.runs import outputs, run_writing
 
 _NO_ANSWER = {"abstained": "_abstained", "error": "_unreadable"}
 _DISCARD, _UNSURE = "_discard", "_unsure"
@@ -116,7 +116,7 @@ class Sorter(ExitStack):
         self._note(f"{folder}/{target.name}", digest, ours=True, claimed=True)
 
     def _take_stock(self) -> None:
-        for file in filter(Path.is_file, self._top.glob("[!.]*/[!.]*")):
+        for file in filter(Path.is_file, self._top.glob("[!.]*/**/[!.]*")):
             self._note(file.relative_to(self._top).as_posix(), digest_of(file))
         if (record := self._top / _RECORD).exists():
             update = "UPDATE files SET ours = 1 WHERE name = ? AND digest = ?"
@@ -175,12 +175,23 @@ class Sorter(ExitStack):
             os.utime(scratch, ns=(times.st_atime_ns, times.st_mtime_ns))
 
 
+def note_as_training_data(folder: Path) -> None:
+    """If it was sorted, its guesses are now labels, and no run may add more."""
+    if (folder / _RECORD).exists():
+        outputs.enter(_mark_of(folder))
+
+
+def _mark_of(top: Path) -> str:
+    return f"{digest_of(top / _RECORD)} {top.resolve().as_uri()}"
+
+
 def _check(top: Path, folders: list[str], inputs: Iterable[Path]) -> None:
     if not (above := next(p for p in (top, *top.absolute().parents) if p.exists())).is_dir():
         raise TailwiseError(f"--sort-into needs a folder, and {above} is not one.")
     real, given = top.resolve(), [path.resolve() for path in inputs]
     inside = {p.relative_to(real).parts[:1] for p in given if p.is_relative_to(real)}
-    if any(real.is_relative_to(path) for path in given) or inside & {(n,) for n in folders}:
+    is_given = any(real.is_relative_to(p) for p in given) or inside & {(n,) for n in folders}
+    if is_given or ((top / _RECORD).exists() and outputs.is_entered(_mark_of(top))):
         raise TailwiseError(
             f"--sort-into {top} would add files to the input or to the training images. "
             "Choose a folder outside those."

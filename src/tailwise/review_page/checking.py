@@ -20,7 +20,7 @@ from tailwise.review_page.label_book import LabelBook
 from tailwise.review_page.messages import Json
 from tailwise.review_page.queues import PICKS, Shelf
 from tailwise.review_page.results import model_id
-from tailwise.runs.labels_file import Decision
+from tailwise.runs.decisions import Decision
 from tailwise.runs.run import Run
 
 TABLES = ("images", "groups")

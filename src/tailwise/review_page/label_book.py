@@ -16,7 +16,8 @@ from tailwise.labelling.gallery import Gallery
 from tailwise.labelling.pool import not_in_place
 from tailwise.review_page.messages import Change, Json
 from tailwise.review_page.results import Results
-from tailwise.runs.labels_file import Decision, LabelsFile
+from tailwise.runs.decisions import Decision
+from tailwise.runs.labels_file import LabelsFile
 
 _ID = re.compile(r"([0-9]{1,12})-([0-9a-f]{32})")
 

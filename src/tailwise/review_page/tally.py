@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tailwise.data.manifest import Entry
 from tailwise.labelling.amending import LEFT_OUT
 from tailwise.review_page.messages import Json
-from tailwise.runs.labels_file import Decision
+from tailwise.runs.decisions import Decision
 
 
 class Tally:

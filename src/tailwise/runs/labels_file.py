@@ -9,11 +9,11 @@ import shutil
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import count
+from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
 
 from tailwise import console
 from tailwise.data.account import announce_once
@@ -26,9 +26,10 @@ from tailwise.data.tables import LABEL_NAMES, TABLE_SUFFIXES, Role, Table
 from tailwise.data.tracking import Tracker
 from tailwise.errors import TailwiseError
 from tailwise.files import PathLike, natural_order, path_cell, replacing
+from tailwise.runs.decisions import TICK, UNDATED, Decision, recalled, time_of
 from tailwise.runs.locking import holding
 from tailwise.runs.run import Run
-from tailwise.runs.run_folder import METRICS, belongs_to_run
+from tailwise.runs.run_folder import LABELS_READ, belongs_to_run
 
 COLUMNS = ("path", "label", "action", "group", "why", "digest", "time")
 IN_FOLDER = "review.csv"
@@ -46,56 +47,49 @@ _ROLES = {
 }
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 _SECONDS_FOR_A_TURN = 30
-_UNDATED, _TICK = datetime.min.replace(tzinfo=UTC), timedelta(microseconds=1)
-
-
-@dataclass(frozen=True)
-class Decision:
-    path: str
-    label: str | None  # empty leaves the image out; None withdraws what was decided
-    digest: str = ""
-    group: str = ""
-    why: str = ""
-    time: datetime = field(default=_UNDATED, compare=False)
-    earlier_path: str = field(default="", compare=False)  # the row's, if the picture has moved
-
-
-class Renaming(NamedTuple):
-    """A class of DATA has a new name. Rows from before then mean that class by its old one."""
-
-    old: str
-    new: str
-    time: str
-    picture: str = ""  # if DATA changed the label of this one alone
 
 
 class LabelsFile:
     """One table, or a folder of them that are read in the order of their names."""
 
-    def __init__(
-        self, path: PathLike, encoding: str = "", renamings: Sequence[Renaming] = ()
-    ) -> None:
+    def __init__(self, path: PathLike, encoding: str = "", read_by: Run | None = None) -> None:
         self.path, self._encoding = Path(os.path.abspath(path)), encoding
-        self.renamings, self._tracker = renamings, Tracker(self.path.parent)
+        self._memory = [*read_by.rows(LABELS_READ)] if read_by else []
+        self._tracker = Tracker(self.path.parent)
 
     @classmethod
     def of(cls, run: Run, path: PathLike) -> "LabelsFile":
         """Read as that run reads labels."""
-        return cls(path, run.options.encoding, renamings_of(run))
+        return cls(path, run.options.encoding, run)
 
     def read(self) -> list[Decision]:
+        return self.standing(self.rows())
+
+    def rows(self) -> list[Decision]:
+        """Oldest first, however a spreadsheet has sorted them. An undated row keeps its place."""
+        rows, latest = list[Decision](), UNDATED
+        for file in self._files():
+            for row in _Sheet(file, self._encoding).decisions():
+                latest = max(latest, row.time)
+                rows += _for_each_frame(row if row.is_dated else replace(row, time=latest))
+        by_time = attrgetter("time")
+        return sorted(recalled(sorted(rows, key=by_time), self._memory), key=by_time)
+
+    def standing(self, rows: Sequence[Decision]) -> list[Decision]:
         """The decisions that stand, oldest first, each with the path that its picture has now."""
-        rows = [frame for row in self._rows() for frame in _for_each_frame(row)]
+        # A row that withdraws a label by its path alone cannot follow the picture elsewhere.
+        withdrawn = {r.path: n for n, r in enumerate(rows) if r.by_path and not r.label}
+        rows = [r for n, r in enumerate(rows) if not (r.by_path and n < withdrawn.get(r.path, 0))]
         places = self._tracker.places([(row.path, row.digest) for row in rows])
         standing: dict[str, dict[str, tuple[int, Decision]]] = defaultdict(dict)
         for number, (row, place) in enumerate(zip(rows, places, strict=True)):
             # One name may have held several pictures. A row with no digest is about them all.
             pictures = standing[place]
-            for digest in ("", row.digest) if row.digest else list(pictures):
+            for digest in list(pictures) if row.by_path else ("", row.digest):
                 pictures.pop(digest, None)
             if row.label is not None:
                 moved = replace(row, path=place, earlier_path=row.path * (place != row.path))
-                pictures[row.digest] = number, self._renamed(moved)
+                pictures[row.digest] = number, moved
         return [row for _, row in sorted(r for some in standing.values() for r in some.values())]
 
     def append(self, decisions: Sequence[Decision]) -> None:
@@ -128,10 +122,6 @@ class LabelsFile:
             raise TailwiseError(f"{file} is read-only. Allow changes to it, or give a copy.")
         self.read()
 
-    def picture_of(self, row: Decision) -> str:
-        """A name for it that lasts when the project is moved."""
-        return row.digest or path_cell(row.path, self.path.parent)
-
     def stamp(self) -> Hashable:
         statuses = map(os.stat, self._files())
         return tuple((status.st_ino, status.st_size, status.st_mtime_ns) for status in statuses)
@@ -147,22 +137,6 @@ class LabelsFile:
             # Spreadsheets keep their locks beside an open file.
             files = sorted((f for f in tables if f.name[0] not in ".~"), key=_reading_order)
         return [file for file in files if file.exists() and file.stat().st_size]
-
-    def _rows(self) -> list[Decision]:
-        """Oldest first, however a spreadsheet has sorted them. An undated row keeps its place."""
-        rows, latest = [], _UNDATED
-        for file in self._files():
-            for row in _Sheet(file, self._encoding).decisions():
-                latest = max(latest, row.time)
-                rows.append(replace(row, time=latest) if row.time == _UNDATED else row)
-        return sorted(rows, key=lambda row: row.time)
-
-    def _renamed(self, row: Decision) -> Decision:
-        for old, new, time, picture in self.renamings:
-            is_meant = row.label == old and (not picture or picture == self.picture_of(row))
-            if is_meant and row.time <= _time_of(time):
-                row = replace(row, label=new)
-        return row
 
     def _ready_for_rows(self, file: Path) -> tuple[list[str], list[dict[str, str]]]:
         """The file's columns and rows. A table of another shape is given ours, and a copy kept."""
@@ -181,11 +155,6 @@ def _for_each_frame(row: Decision) -> list[Decision]:
     """A row that names a whole clip is about all of its frames."""
     times = [] if row.digest else sampled_times(row.path)
     return [replace(row, path=at_time(row.path, time)) for time in times] or [row]
-
-
-def renamings_of(run: Run) -> list[Renaming]:
-    did = run.metrics.get("labels", {}) if (run.files / METRICS).exists() else {}
-    return [Renaming(*renaming) for renaming in did.get("renamed", ())]
 
 
 class _Sheet:
@@ -226,13 +195,19 @@ class _Sheet:
             left_out = row["path"].strip() and ("suggested" not in row or action == _LEAVE_OUT)
             if label or undone or left_out:
                 digest = row.get("digest", "").strip().lower()
+                by_path = not _DIGEST.fullmatch(digest)  # a spreadsheet may retype it
+                time = time_of(row.get("time", ""))
                 yield Decision(
                     find(row["path"]),
                     None if undone else label,
-                    digest if _DIGEST.fullmatch(digest) else "",  # a spreadsheet may retype it
+                    "" if by_path else digest,
                     clean_text(row.get("group", "")),
                     row.get("why", ""),
-                    _time_of(row.get("time", "")),
+                    time,
+                    # Another table may use the same path and label for another picture.
+                    written=f"{self._file.name * by_path}/{_UNDO * undone}/{label}",
+                    by_path=by_path,
+                    is_dated=time != UNDATED,
                 )
         table = self._table
         passed = f"Passed over {console.counted(errors, 'label')} in {self._file}: {AN_ERROR}."
@@ -240,21 +215,14 @@ class _Sheet:
         announce_once(self._file, table.remarks + find.remarks, warnings)
 
 
-def _time_of(cell: str) -> datetime:
-    with suppress(ValueError):
-        time = datetime.fromisoformat(cell.strip())
-        return time if time.tzinfo else time.replace(tzinfo=UTC)
-    return _UNDATED
-
-
 def _date(rows: list[dict[str, str]], new: int) -> None:
     """Give the last rows, which are `new`, and undated ones a time that keeps their order."""
-    times = [_time_of(row.get("time", "")) for row in rows]
+    times = [time_of(row.get("time", "")) for row in rows]
     now = datetime.now(UTC)
-    latest = min((time for time in times if time != _UNDATED), default=now) - len(rows) * _TICK
+    latest = min((time for time in times if time != UNDATED), default=now) - len(rows) * TICK
     for number, (row, time) in enumerate(zip(rows, times, strict=True)):
-        if time == _UNDATED:
-            time = max(latest + _TICK, now) if number >= len(rows) - new else latest + _TICK
+        if time == UNDATED:
+            time = max(latest + TICK, now) if number >= len(rows) - new else latest + TICK
             if not row.get("time", "").strip():
                 row["time"] = time.isoformat(timespec="microseconds")
         latest = max(latest, time)

@@ -48,8 +48,7 @@ class Output:
         with replacing(self.path) as scratch:
             yield scratch
             self._check_unchanged()  # someone may have saved it while the command ran
-            row = [digest_of(scratch)]
-            _ledger().transact(lambda db: db.execute("REPLACE INTO written VALUES (?)", row))
+            enter(digest_of(scratch))
 
     def write_text(self, text: str) -> None:
         with self.writing() as scratch:
@@ -58,10 +57,7 @@ class Output:
     def _check_unchanged(self) -> None:
         if self._overwrite or not self.path.exists() or not self.path.stat().st_size:
             return
-        query, row = "SELECT 1 FROM written WHERE digest = ?", [digest_of(self.path)]
-        found: list[Any] = []
-        _ledger().transact(lambda db: found.extend(db.execute(query, row)))
-        if not found:
+        if not is_entered(digest_of(self.path)):
             raise TailwiseError(
                 f"{self.path} exists and may hold someone's work: tailwise did not write it here, "
                 f"or it has changed since. Choose another {self.flag}, or add --overwrite."
@@ -87,6 +83,16 @@ def copy_out(folder: Path, outputs: dict[str, Output]) -> None:
     for name, output in outputs.items():
         with output.writing() as scratch:
             shutil.copyfile(folder / name, scratch)
+
+
+def enter(mark: str) -> None:
+    _ledger().transact(lambda db: db.execute("REPLACE INTO written VALUES (?)", [mark]))
+
+
+def is_entered(mark: str) -> bool:
+    query, found = "SELECT 1 FROM written WHERE digest = ?", list[Any]()
+    _ledger().transact(lambda db: found.extend(db.execute(query, [mark])))
+    return bool(found)
 
 
 def _ledger() -> Database:

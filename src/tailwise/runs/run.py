@@ -3,7 +3,6 @@
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -111,12 +110,21 @@ class Run:
         return path_cell(str(path), self._home)
 
     @property
+    def saved_labels(self) -> Path | None:
+        """Where the review page last saved. The file may be gone."""
+        try:
+            saved = (self.files / run_folder.LABELS_PATH).read_text("utf-8").removesuffix("\n")
+        except OSError:
+            return None
+        homes = str(self._home), self._first_home or str(self._home)  # it may have moved alone
+        places = [os.path.normpath(os.path.join(home, saved)) for home in homes]
+        return Path(next(filter(os.path.exists, places), places[0]))
+
+    @property
     def newest_labels(self) -> Path | None:
         """The labels file that the review page last saved in, or else the one it learnt from."""
-        with suppress(OSError):
-            saved = (self.files / run_folder.LABELS_PATH).read_text("utf-8").removesuffix("\n")
-            if os.path.exists(place := os.path.normpath(self._home / saved)):
-                return Path(place)
+        if (saved := self.saved_labels) and saved.exists():
+            return saved
         if self.options.labels:
             return Path(self.options.labels)
         # The page of an older release left no note of where it saved.
@@ -139,11 +147,13 @@ class Run:
         return (row | {"path": self.place_of(row["path"])} for row in self._stored_rows(table))
 
     def was_trained_on(self, data: str) -> bool:
-        """Also if DATA has been renamed since. Frames cannot be told apart."""
+        """Also if DATA was renamed, or its folder copied. Frames cannot be told apart."""
         if not (os.path.isabs(data) and os.path.isabs(self.data)):
             return data == self.data
         if os.path.exists(self.data):
-            return os.path.exists(data) and os.path.samefile(data, self.data)
+            is_same = os.path.exists(data) and os.path.samefile(data, self.data)
+            if is_same or not (os.path.isdir(data) and os.path.isdir(self.data)):
+                return is_same
         old, new = (
             top if os.path.isdir(data) else os.path.dirname(top) for top in (self.data, data)
         )

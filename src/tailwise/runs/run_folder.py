@@ -11,6 +11,7 @@ CONFIG = "config.toml"  # the options that were given
 CONFIG_HEADER = "# The options of a tailwise run. Pass this file to --recipe to repeat it.\n"
 RESOLVED = "resolved.toml"  # all options as they were worked out, and where the run was written
 LABELS_PATH = "labels-path.txt"  # where the review page saves labels that the run has not learnt
+LABELS_READ = "labels-read.csv"  # what each row of the labels file was taken to mean
 PREVIOUS = "previous-run"  # the run that this one replaced
 MANIFEST = "manifest.csv"
 MODEL = "model.safetensors"  # written last: a run is finished when this is whole
@@ -44,7 +45,7 @@ _RESULTS: tuple[str, ...] = (
     REPORT,
     CHECKPOINT,
 )
-_RESULTS += (COMPARISON_CSV, COMPARISON_PAGE, LABELS_PATH)
+_RESULTS += (COMPARISON_CSV, COMPARISON_PAGE, LABELS_PATH, LABELS_READ)
 
 
 _FOLD_FILES = (f"{FOLDS}/**/*.pt", f"{FOLDS}/**/{HISTORY}")

@@ -19,11 +19,14 @@ from tailwise.errors import TailwiseError
 from tailwise.files import write_text
 from tailwise.model.model_file import FORMAT_VERSION
 from tailwise.runs import run_folder
+from tailwise.runs.decisions import remember
 from tailwise.runs.locking import holding
 from tailwise.runs.run import Run
 from tailwise.runs.run_folder import (
     COMPLETE,
     CONFIG,
+    LABELS_PATH,
+    LABELS_READ,
     MANIFEST,
     MODEL,
     NEXT,
@@ -75,7 +78,8 @@ def start(folder: Path, setup: Setup) -> Path:
     # Only what `inspect` wrote, or a run that got nowhere, is written over directly.
     cheap = run_folder.is_run(folder) or not run_folder.first_present(folder)
     names = {path.name for path in run_folder.own_files(folder)}
-    work = folder if cheap and names <= {CONFIG, RESOLVED, MANIFEST, REPORT} else folder / NEXT
+    cheap = cheap and names <= {CONFIG, RESOLVED, LABELS_READ, MANIFEST, REPORT}
+    work = folder if cheap else folder / NEXT
     written = {"format": FORMAT_VERSION, "folder": os.path.abspath(folder), "data": setup.data}
     if rule := rule_to_keep(setup.manifest.group_rule, setup.options, setup.manifest.used()):
         written["groups"] = asdict(rule)
@@ -83,6 +87,9 @@ def start(folder: Path, setup: Setup) -> Path:
     write_text(
         work / RESOLVED, tomli_w.dumps({"resolved": asdict(setup.options), "written": written})
     )
+    (work / LABELS_READ).unlink(missing_ok=True)
+    if setup.label_rows:
+        remember(work / LABELS_READ, setup.label_rows)
     setup.manifest.write(work / MANIFEST)
     return work
 
@@ -114,6 +121,10 @@ def go_back(folder: Path) -> None:
             )
         _remove(folder / NEXT)
         _duplicate_run(folder / PREVIOUS, folder / NEXT)
+        # What the page has saved since is no part of the model that is being put aside.
+        later, known = Run(folder), Run(folder / PREVIOUS).newest_labels
+        if (saved := later.saved_labels) and str(known or "") in ("", later.options.labels):
+            write_text(folder / NEXT / LABELS_PATH, f"{later.relative(saved)}\n")
         finish(folder, folder / NEXT)
 
 
@@ -121,7 +132,7 @@ def note_labels(folder: Path, labels: Path) -> None:
     """Say where the review page saves, so that the next training finds it."""
     with suppress(OSError):  # a run on a read-only disk cannot be replaced either
         if (run := Run(folder)).newest_labels != labels:
-            write_text(run.files / run_folder.LABELS_PATH, f"{run.relative(labels)}\n")
+            write_text(run.files / LABELS_PATH, f"{run.relative(labels)}\n")
 
 
 def _duplicate_run(source: Path, target: Path) -> None:

@@ -1,11 +1,13 @@
 """All that is settled before a run begins."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tailwise.config import Options
 from tailwise.data.manifest import Manifest
 from tailwise.data.taxonomy import Taxonomy
+from tailwise.runs.decisions import Decision
 from tailwise.runs.run import Run
 
 
@@ -17,3 +19,4 @@ class Setup:
     manifest: Manifest
     work: Run | None = None  # the work that this continues
     taxonomy: Taxonomy | None = None
+    label_rows: Sequence[Decision] = ()  # of its labels file, as they were understood

@@ -16,7 +16,9 @@ from tailwise.data.taxonomy_table import taxonomy_for
 from tailwise.errors import TailwiseError
 from tailwise.labelling.amending import apply_labels
 from tailwise.model.background import background_among
+from tailwise.prediction.sorting import note_as_training_data
 from tailwise.runs import run_folder
+from tailwise.runs.decisions import Decision
 from tailwise.runs.outputs import check_outside
 from tailwise.runs.resuming import begun_in
 from tailwise.runs.run import Run
@@ -32,6 +34,10 @@ def read(data: Data, out: Path, given: dict[str, Any], resume: bool, like: Run |
     runs = [Run(work) for work in (begun_in(out) if resume else [out]) if run_folder.is_run(work)]
     if replaced := next((run for run in runs if run.was_trained_on(describe(data))), None):
         given = _kept_from(replaced, given, resume) | given
+    if not resume and "labels" not in given:
+        given = given | _labels_of(like, describe(data))
+        if "labels" not in given and runs and is_first_process():
+            _warn_of_labels_left_behind(runs[0])
     options = resolve(given)
     if options.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise TailwiseError("--tensorboard needs the 'tensorboard' extra: pip install tensorboard")
@@ -40,19 +46,21 @@ def read(data: Data, out: Path, given: dict[str, Any], resume: bool, like: Run |
             f"--unlabelled {options.unlabelled} does not exist. Give a folder or a table of images."
         )
 
+    rows: list[Decision] = []
+
     def amend(manifest: Manifest) -> None:
         if options.labels:
-            manifest.amendments = apply_labels(manifest, options, replaced or like)
+            rows.extend(apply_labels(manifest, options, replaced or like))
 
     # Resuming compares the usable images with the earlier ones before any is decoded again.
     decoded_later = options.mode == "frozen" and not (resume and run_folder.has_work(out))
     manifest = read_training_data(data, options, amend, decoded_later=decoded_later)
     background_among([*manifest.class_counts()], options.background)  # refuses a wrong one now
-    setup = Setup(
-        describe(data), given, options, manifest, taxonomy=taxonomy_for(manifest, options)
-    )
+    taxonomy = taxonomy_for(manifest, options)
+    setup = Setup(describe(data), given, options, manifest, taxonomy=taxonomy, label_rows=rows)
     if is_first_process():
         _announce(setup)
+        note_as_training_data(Path(setup.data))
     return setup
 
 
@@ -77,6 +85,24 @@ def _kept_from(earlier: Run, given: dict[str, Any], resume: bool) -> dict[str, A
             "To drop one, give it again with the value none, or with its default."
         )
     return kept
+
+
+def _labels_of(like: Run | None, data: str) -> dict[str, Any]:
+    """A run's recipe does not name the labels that the page has saved for it since."""
+    if not (like and (labels := like.newest_labels) and like.was_trained_on(data)):
+        return {}
+    if is_first_process():
+        console.note(f"Using the labels saved for {like.folder}: --labels {labels}.")
+    return {"labels": str(labels)}
+
+
+def _warn_of_labels_left_behind(replaced: Run) -> None:
+    if labels := replaced.newest_labels or replaced.saved_labels:
+        cause = "this is other DATA" if labels.exists() else "that file is gone"
+        console.warn(
+            f"The run that this replaces had labels in {labels}. They are not used, since {cause}. "
+            "To use them, give --labels their place."
+        )
 
 
 def _announce(setup: Setup) -> None:

@@ -21,7 +21,8 @@ from tailwise.labelling.picking import Bursts
 from tailwise.labelling.pool import PoolReader, gallery_of, unlabelled_of
 from tailwise.learning.engine import Engine
 from tailwise.learning.learner import Learner, Remembered
-from tailwise.runs.labels_file import Decision, LabelsFile
+from tailwise.runs.decisions import Decision
+from tailwise.runs.labels_file import LabelsFile
 from tailwise.runs.run import Run
 from tailwise.runs.run_folder import FOLDS, HISTORY
 from tailwise.runs.setup import Setup
@@ -68,7 +69,7 @@ def with_pool(
             "Check its paths."
         )
     fill.warn_of_failures()
-    pool.set_aside(LabelsFile(options.labels, options.encoding).read() if options.labels else [])
+    pool.set_aside(LabelsFile(options.labels).standing(setup.label_rows))
     facts["set_aside"] = gallery.seen - gallery.unreadable - len(pool.usable)
     facts["checked_on"] = "val" if manifest.used("val") else "cross-validation"
     facts["without"] = facts["with"] = before
