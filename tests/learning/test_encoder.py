@@ -102,6 +102,8 @@ def test_the_graph_is_the_network_and_int8_is_close(backbones, family):
     torch.testing.assert_close(run(coarse, IMAGES[2:3]), features[2:3], atol=0.02, rtol=0)
     in_standard_operators(coarse)
     assert torch.equal(run(coarse), features)
+    read = {name for node in coarse.graph.node for name in node.input}
+    assert {tensor.name for tensor in coarse.graph.initializer} <= read  # or loading it warns
 
 
 @pytest.mark.parametrize("family", FAMILIES)

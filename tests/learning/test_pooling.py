@@ -133,7 +133,7 @@ def test_the_exported_graph_answers_as_predict_does(spots, pooled, precision, tm
 
 
 def test_without_a_store_a_sample_trains_and_every_image_is_scored(
-    spots, quick, tmp_path, monkeypatch
+    spots, quick, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.setenv("TAILWISE_STORE_GB", "0")
     monkeypatch.setenv("TAILWISE_CACHE", str(tmp_path / "cache"))
@@ -141,6 +141,7 @@ def test_without_a_store_a_sample_trains_and_every_image_is_scored(
     monkeypatch.setattr("tailwise.learning.blending._LEAST_SHARE", 0)  # so the head is blended in
     metrics = tailwise.train(spots, tmp_path / "run", contrastive="proco", **quick)
     assert metrics["balanced_accuracy"] > 0.9
+    assert "Patches: 80 computed" in capsys.readouterr().err
     held_out = read_rows(tmp_path / "run/held_out.csv")
     assert len(held_out) == 112
     assert np.mean([row["predicted"] == row["label"] for row in held_out]) > 0.9

@@ -214,7 +214,10 @@ class Advisor:
 
     def _stranger(self, row: int, cluster: Indices) -> Pick:
         others = counted(len(cluster) - 1, "other unlabelled image")
-        why = f"May be a new class: it is more like {others} than like any labelled one."
+        why = (
+            "May be a new class, or a new view of a known one: "
+            f"it is more like {others} than like any labelled one."
+        )
         return self.describe(row, why)._replace(strange=True)
 
     def _why_fill(self, row: int) -> str:

@@ -102,6 +102,7 @@ class PatchTokens:
         jobs = ((entry.path, entry) for entry in images.entries)
         if not len(images):
             return
+        computed = 0
         with console.progress("Reading patches", len(images)) as advance:
             for chunk in extract(encoder, jobs, advance, with_tokens=True, keep_tokens=self._keep):
                 outcomes = zip(chunk.items, chunk.failures, chunk.digests, strict=True)
@@ -110,7 +111,10 @@ class PatchTokens:
                         raise TailwiseError(
                             f"Cannot read {entry.path} any more: {failure or CHANGED}. Try again."
                         )
+                computed += chunk.computed
                 yield from chunk.tokens
+        if computed:
+            console.note(f"Patches: {computed:,} computed, since the store lacked them.")
 
 
 def pooling_sample(images: ImageSet) -> ImageSet:

@@ -202,3 +202,5 @@ def in_standard_operators(model: onnx.ModelProto) -> None:
     model.graph.node.extend(standard.node)
     for own in [opset for opset in model.opset_import if opset.domain == _OWN_OPERATORS]:
         model.opset_import.remove(own)
+    for unused in [tensor for tensor in model.graph.initializer if tensor.name == "one"]:
+        model.graph.initializer.remove(unused)
