@@ -12,6 +12,7 @@ from PIL import Image
 import tailwise
 from tailwise.learning.loop import Trainer
 from tailwise.model.model_file import FORMAT_VERSION
+from tailwise.runs.labels_file import LabelsFile
 from tailwise.runs.resuming import continuing
 from tailwise.runs.run import Run
 from tailwise.training.reading import read
@@ -65,6 +66,12 @@ def test_a_finished_run_opens_whole(expected, tmp_path, cli):
     assert status == 0
     assert "trained on 15 of these" in errors
     assert json.loads(output).keys() >= recorded.keys()
+
+
+def test_a_run_remembers_what_its_labels_meant():
+    run = Run(FIXTURES / "format-3/labelled-run")
+    (row,) = LabelsFile.of(run, run.newest_labels).read()
+    assert (row.path, row.label) == (str(FIXTURES / "format-3/photos/ant/0-0.png"), "cat")
 
 
 def test_an_unfinished_run_resumes(expected, tmp_path, monkeypatch):

@@ -10,6 +10,9 @@ from tailwise.vmf import estimate_kappa, log_normalizer
 
 # A class's own spread and the average class's count equally at this many images.
 _POOLING_IMAGES = 10
+# Whitening fits the training images, so they lie far closer to their class than new ones will. By
+# each class's own kappa, a picture of nothing would then be likelier than an unusual member.
+_WHITENED_KAPPA, _LENGTH_POWER = 100.0, 1.5
 
 
 def scorer_around(head: Head, images: ImageSet) -> Scorer:
@@ -30,8 +33,10 @@ def fit_density(hidden: Floats, labels: Indices, classes: int, whitened: bool) -
     dim = max(hidden.shape[1], 2)  # the distribution needs a circle at least
     # A new image's expected cosine with the class's estimated, not its true, direction.
     cosine = pair / np.sqrt(pair + (1 - pair) / counts.clip(1))
-    kappa = estimate_kappa(torch.from_numpy(cosine), dim)
+    own_kappa = estimate_kappa(torch.from_numpy(cosine), dim)
+    kappa = torch.full_like(own_kappa, _WHITENED_KAPPA) if whitened else own_kappa
     bias = (log_normalizer(0.0, dim) - log_normalizer(kappa, dim)).numpy()
     radius = np.quantile(lengths(hidden), 0.5, method="lower") * whitened
-    parts = kappa.numpy()[:, None] * normalize(sums), np.where(counts > 0, bias, LOG_ZERO), radius
+    mixture = kappa.numpy()[:, None] * normalize(sums), np.where(counts > 0, bias, LOG_ZERO)
+    parts = *mixture, radius, _LENGTH_POWER, own_kappa.numpy() * (counts > 0)
     return Density(*(np.asarray(part, np.float32) for part in parts))

@@ -112,7 +112,7 @@ def _model_in(file: Any, path: Path) -> Model:
     held = {name: HeldOut(**columns) for name in _HELD_OUT if (columns := _part(file, name))}
     return Model(
         network=network,
-        scorer=Scorer(head, Density(**_part(file, "scorer.density"))),
+        scorer=Scorer(head, Density(**older.density(_part(file, "scorer.density")))),
         classes=about["classes"],
         counts=about["counts"],
         mix=about["mix"],

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tailwise.arrays import sample_per_class
+from tailwise.arrays import Floats, sample_per_class
 from tailwise.config import EACH_METHODS_RATE, resolve, sized, stored_options
 from tailwise.data.identities import identity_of
 from tailwise.errors import TailwiseError
@@ -31,6 +31,12 @@ def model_description(stored: dict[str, Any]) -> dict[str, Any]:
     if about["calibration"]["state"] == "margins":  # hinge scores that nothing had calibrated
         about["calibration"]["state"] = "uncalibrated"
     return about
+
+
+def density(stored: dict[str, Floats]) -> dict[str, Floats]:
+    """A density's arrays, as the current format has them."""
+    concentration = np.linalg.norm(stored["weight"], axis=1)
+    return {"power": np.array(0.5, np.float32), "concentration": concentration} | stored
 
 
 def held_out_in(rows: Iterable[Mapping[str, str]], classes: list[str]) -> HeldOut | None:

@@ -113,26 +113,26 @@ class Blend(Head):
 class Density:
     """A von Mises-Fisher mixture with equal weights, so that a rare class is not unfamiliar."""
 
-    weight: Floats  # kappa_j mu_j
+    weight: Floats  # each class's direction, times its kappa in the mixture
     bias: Floats  # log of the uniform density's normaliser over class j's
     radius: Floats  # the typical length of a whitened training vector; 0 if not whitened
+    power: Floats  # how steeply a longer one is discounted
+    concentration: Floats  # each class's own kappa
 
     @classmethod
     def uniform(cls, spec: HeadSpec) -> "Density":
-        shapes = (spec.classes, spec.features), spec.classes, ()
+        shapes = (spec.classes, spec.features), spec.classes, (), (), spec.classes
         return cls(*(np.zeros(shape, np.float32) for shape in shapes))
-
-    @property
-    def concentration(self) -> Floats:
-        return np.asarray(np.linalg.norm(self.weight, axis=1))
 
     def __call__(self, hidden: Floats) -> Floats:
         return logsumexp(self.by_class(hidden))
 
     def by_class(self, hidden: Floats) -> Floats:
         # Whitening stretches what training never varied, so a long vector is a strange one.
-        gain = np.sqrt(self.radius / lengths(hidden)).clip(max=MOST_GAIN) if self.radius else 1
-        return np.asarray(normalize(hidden) * gain @ self.weight.T + self.bias)
+        gain = (self.radius / lengths(hidden)) ** self.power if self.radius else np.float32(1)
+        return np.asarray(
+            normalize(hidden) * np.minimum(gain, MOST_GAIN) @ self.weight.T + self.bias
+        )
 
 
 @dataclass(frozen=True)

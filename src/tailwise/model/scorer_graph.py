@@ -84,7 +84,9 @@ def _embedded(graph: Graph, head: Head, start: int = 0) -> str:
 def _familiarity(graph: Graph, density: Density, direction: str, length: str) -> str:
     op = graph.op
     if density.radius:
-        gain = op("Sqrt", op("Div", graph.constant(density.radius), length))
+        gain = op(
+            "Pow", op("Div", graph.constant(density.radius), length), graph.constant(density.power)
+        )
         direction = op("Mul", direction, op("Min", gain, graph.constant(MOST_GAIN)))
     terms = graph.linear(direction, density.weight.T, np.asarray(density.bias))
     return op("ReduceLogSumExp", terms, graph.integers(1), keepdims=0)
