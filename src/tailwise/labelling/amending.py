@@ -53,7 +53,10 @@ def apply_labels(
             f"used; most often: {reason} ({example})."
         )
         if 2 * sum(problem != _IN_TEST for _, problem in problems) > len(decisions):
-            raise TailwiseError(f"{message} Its paths must be absolute, or start from its folder.")
+            raise TailwiseError(
+                f"{message} Its paths must be absolute, or start from its folder. If the images "
+                "have been moved, `tailwise review RUN THEIR_FOLDER` finds them again."
+            )
         manifest.warnings.append(message)
     if overruled := overlay.overruled:
         manifest.warnings.append(
