@@ -35,8 +35,10 @@ def model_description(stored: dict[str, Any]) -> dict[str, Any]:
 
 def density(stored: dict[str, Floats]) -> dict[str, Floats]:
     """A density's arrays, as the current format has them."""
+    if "power" in stored:
+        return stored
     concentration = np.linalg.norm(stored["weight"], axis=1)
-    return {"power": np.array(0.5, np.float32), "concentration": concentration} | stored
+    return stored | {"power": np.array(0.5, np.float32), "concentration": concentration}
 
 
 def held_out_in(rows: Iterable[Mapping[str, str]], classes: list[str]) -> HeldOut | None:

@@ -178,7 +178,7 @@ class Sorter(ExitStack):
 def note_as_training_data(folder: Path) -> None:
     """If it was sorted, its guesses are now labels, and no run may add more."""
     if (folder / _RECORD).exists():
-        outputs.enter(_mark_of(folder))
+        outputs.add_to_ledger(_mark_of(folder))
 
 
 def _mark_of(top: Path) -> str:
@@ -191,7 +191,7 @@ def _check(top: Path, folders: list[str], inputs: Iterable[Path]) -> None:
     real, given = top.resolve(), [path.resolve() for path in inputs]
     inside = {p.relative_to(real).parts[:1] for p in given if p.is_relative_to(real)}
     is_given = any(real.is_relative_to(p) for p in given) or inside & {(n,) for n in folders}
-    if is_given or ((top / _RECORD).exists() and outputs.is_entered(_mark_of(top))):
+    if is_given or ((top / _RECORD).exists() and outputs.is_in_ledger(_mark_of(top))):
         raise TailwiseError(
             f"--sort-into {top} would add files to the input or to the training images. "
             "Choose a folder outside those."

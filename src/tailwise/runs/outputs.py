@@ -48,7 +48,7 @@ class Output:
         with replacing(self.path) as scratch:
             yield scratch
             self._check_unchanged()  # someone may have saved it while the command ran
-            enter(digest_of(scratch))
+            add_to_ledger(digest_of(scratch))
 
     def write_text(self, text: str) -> None:
         with self.writing() as scratch:
@@ -57,7 +57,7 @@ class Output:
     def _check_unchanged(self) -> None:
         if self._overwrite or not self.path.exists() or not self.path.stat().st_size:
             return
-        if not is_entered(digest_of(self.path)):
+        if not is_in_ledger(digest_of(self.path)):
             raise TailwiseError(
                 f"{self.path} exists and may hold someone's work: tailwise did not write it here, "
                 f"or it has changed since. Choose another {self.flag}, or add --overwrite."
@@ -85,11 +85,12 @@ def copy_out(folder: Path, outputs: dict[str, Output]) -> None:
             shutil.copyfile(folder / name, scratch)
 
 
-def enter(mark: str) -> None:
+def add_to_ledger(mark: str) -> None:
+    """A written file's digest, or any other text that the cache is to remember."""
     _ledger().transact(lambda db: db.execute("REPLACE INTO written VALUES (?)", [mark]))
 
 
-def is_entered(mark: str) -> bool:
+def is_in_ledger(mark: str) -> bool:
     query, found = "SELECT 1 FROM written WHERE digest = ?", list[Any]()
     _ledger().transact(lambda db: found.extend(db.execute(query, [mark])))
     return bool(found)
