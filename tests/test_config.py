@@ -11,7 +11,7 @@ def test_flags_override_a_recipe_which_overrides_the_mode():
     assert (options.lr, options.epochs, options.backbone) == (0.5, 200, "resnet32")
 
 
-@pytest.mark.parametrize("recipe", ["cifar-lt", "imagenet-lt", "inaturalist"])
+@pytest.mark.parametrize("recipe", ["small-lt", "cifar-lt", "imagenet-lt", "inaturalist"])
 def test_given_options_are_a_recipe(tmp_path, recipe):
     given = options_given({"seed": 4}, recipe)
     (tmp_path / "mine.toml").write_text("\ufeff" + tomli_w.dumps(given), encoding="utf-8")

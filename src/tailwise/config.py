@@ -116,7 +116,8 @@ class Options(LearningOptions, DataOptions):
     """All that `train` takes."""
 
     backbone: str = option(
-        "facebook/dinov2-small", "A Hub id, a timm name, a local folder, resnet32 or pixels."
+        "facebook/dinov2-small",
+        "A Hub id, a timm name, a local folder, resnet8, resnet32 or pixels.",
     )
     pretrained: bool = option(True, "Start from the backbone's published weights.")
     image_size: int = option(224, "The side of the square that the model sees.", 4, 2048)
@@ -199,9 +200,10 @@ _HEAD_STEPS = {"cosine": 50, "linear": 1000}
 _LEAST_EPOCHS = 5
 _ADAPTER_STEPS, _MOST_ADAPTER_EPOCHS = 500, 30
 _ADAPTER_BATCHES = (64, 32, 16)
+CIFAR_RESNETS = {"resnet8": "ResNet-8", "resnet32": "ResNet-32"}
 _BUILT_IN: dict[str, dict[str, Any]] = {
     "pixels": {"image_size": 32, "head": "linear"},
-    "resnet32": {"image_size": 32},
+    **{name: {"image_size": 32} for name in CIFAR_RESNETS},
 }
 
 
@@ -288,8 +290,8 @@ def _conflict(options: Options) -> str | None:
         "--no-pretrained would leave a frozen backbone random. Add --mode full.": (
             not options.pretrained and options.mode != "full"
         ),
-        "resnet32 has no published weights. Add --mode full --no-pretrained.": (
-            options.backbone == "resnet32" and options.pretrained
+        f"{options.backbone} has no published weights. Add --mode full --no-pretrained.": (
+            options.backbone in CIFAR_RESNETS and options.pretrained
         ),
         "A linear head on frozen features shares nothing trainable with a second branch. "
         "Use --contrastive none or --head cosine.": (

@@ -28,6 +28,13 @@ def test_resnet32_has_the_published_size():
     assert sum(p.numel() for p in backbone.parameters()) == 463_504
 
 
+def test_resnet8_is_resnet32_with_one_block_in_each_stage():
+    backbone = create_backbone(resolve(read_recipe("small-lt")))
+    layers = [(3, 16), (16, 16), (16, 16), (16, 32), (32, 32), (32, 64), (64, 64)]
+    expected = sum(9 * inputs * outputs + 2 * outputs for inputs, outputs in layers)
+    assert sum(p.numel() for p in backbone.parameters()) == expected
+
+
 @pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", "resnet18.a1_in1k"])
 def test_a_real_timm_model_by_hub_id_and_by_name(hub, name):
     theirs = timm.create_model(f"hf-hub:{hub('timm/resnet18.a1_in1k')}", True, num_classes=0).eval()

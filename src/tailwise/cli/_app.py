@@ -65,7 +65,7 @@ Run = Annotated[Path, about("A run folder, or its model file.")]
 Folder = Annotated[Path, about("The folder to write.")]
 Json = Annotated[bool, about("Print JSON, for scripts.")]
 Recipe = Annotated[
-    str, about("cifar-lt, imagenet-lt, inaturalist or a TOML file.", show_default=False)
+    str, about("small-lt, cifar-lt, imagenet-lt, inaturalist or a TOML file.", show_default=False)
 ]
 Resume = Annotated[bool, about("Continue the work in --out, or start if there is none.")]
 Overwrite = Annotated[bool, about("Replace what --out holds.")]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
-from tailwise.config import Options
+from tailwise.config import CIFAR_RESNETS, Options
 from tailwise.console import counted, some_of
 from tailwise.report.wording import percent, span
 from tailwise.runs import run_folder
@@ -107,7 +107,9 @@ def _network(options: Options) -> str:
     head, name = f"a {options.head} classifier", options.backbone
     if name == "pixels":
         return f"We fitted {head} to their pixels."
-    name = "ResNet-32 (He et al. 2016)" if name == "resnet32" else PurePath(name).name
+    name = (
+        f"{CIFAR_RESNETS[name]} (He et al. 2016)" if name in CIFAR_RESNETS else PurePath(name).name
+    )
     name += " (Oquab et al. 2023)" * ("dinov2" in name.lower())
     if not options.pretrained:
         return f"We trained the network {name} from random weights, with {head}."

@@ -15,13 +15,15 @@ from tailwise.errors import TailwiseError, explain_exhaustion, first_line
 from tailwise.files import read_json
 from tailwise.learning.backbones import published
 from tailwise.learning.backbones.backbone import Backbone
-from tailwise.learning.backbones.resnet32 import ResNet32
+from tailwise.learning.backbones.resnet32 import ResNet8, ResNet32
 from tailwise.model.network import BackboneSpec
 
-# The network, then the mean and deviation of its inputs: CIFAR-10's for resnet32.
+_CIFAR_10 = [0.4914, 0.4822, 0.4465], [0.2023, 0.1994, 0.2010]
+# The network, then the mean and deviation of its inputs.
 _BUILT_IN: dict[str, tuple[type[nn.Module], list[float], list[float]]] = {
     "pixels": (nn.Flatten, [0.0] * 3, [1.0] * 3),
-    "resnet32": (ResNet32, [0.4914, 0.4822, 0.4465], [0.2023, 0.1994, 0.2010]),
+    "resnet8": (ResNet8, *_CIFAR_10),
+    "resnet32": (ResNet32, *_CIFAR_10),
 }
 
 

@@ -21,7 +21,7 @@ def create(options: Options, location: str = "", config: dict[str, Any] | None =
     if not timm.is_model(name) or (tagged and name not in timm.list_pretrained()):
         raise TailwiseError(
             f"Unknown backbone '{options.backbone}'. Give a Hub id such as facebook/dinov2-small, "
-            "a timm name such as resnet50, a local folder, resnet32 or pixels."
+            "a timm name such as resnet50, a local folder, resnet8, resnet32 or pixels."
         )
     arguments = {**(config or {}).get("model_args", {}), "num_classes": 0}
     defaults = timm.get_pretrained_cfg(name)

@@ -1,4 +1,4 @@
-"""The 32-layer CIFAR network of He et al. (CVPR 2016), with zero-padding shortcuts."""
+"""The CIFAR networks of He et al. (CVPR 2016), with zero-padding shortcuts."""
 
 from itertools import pairwise
 
@@ -9,9 +9,13 @@ from tailwise.learning.backbones.fused.network import can_fuse, fused_features
 
 
 class ResNet32(nn.Module):
+    """Has three stages of two-layer blocks, between a stem and the classifier."""
+
+    blocks_per_stage = 5
+
     def __init__(self) -> None:
         super().__init__()
-        widths = [16] * 6 + [32] * 5 + [64] * 5
+        widths = [16, *(width for width in (16, 32, 64) for _ in range(self.blocks_per_stage))]
         self.stem = _convolution(3, 16)
         self.blocks = nn.Sequential(*(_Block(*pair) for pair in pairwise(widths)))
 
@@ -20,6 +24,12 @@ class ResNet32(nn.Module):
             return fused_features(self.stem, self.blocks, images)
         features: Tensor = self.blocks(self.stem(images).relu_())
         return features.mean((2, 3))
+
+
+class ResNet8(ResNet32):
+    """Is the shallowest of the family, and trains about four times as fast."""
+
+    blocks_per_stage = 1
 
 
 class _Block(nn.Module):
