@@ -6,14 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openpyxl
 import pytest
+from exports import table
 from faults import failing_at, states_after_a_kill
-from helpers import AWKWARD_NAMES, FIXTURES, read_rows
+from helpers import AWKWARD_NAMES, FIXTURES, QUICK, read_rows, write_folder
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tailwise
 from tailwise import TailwiseError
 from tailwise.runs.decisions import Decision
 from tailwise.runs.labels_file import LabelsFile
+from tailwise.runs.run import Run
 
 LABELS = st.sampled_from([None, "", "cat", 'a, "b"', "two\nlines", "007", *AWKWARD_NAMES])
 
@@ -157,3 +160,22 @@ def test_accents_get_the_mark_that_excel_needs(tmp_path):
     decide(path, c="dog")
     assert path.read_bytes().startswith(b"\xef\xbb\xbfpath,")
     assert (standing(path)["b.png"], [*tmp_path.glob("*.original*")]) == ("écureuil", [])
+
+
+@pytest.mark.parametrize(
+    "start", ["E:\\line3\\new\\", "/home/me/new/", "new\\", "C:/old/line3/new/"]
+)
+def test_another_computers_paths_are_found_below_the_root(tmp_path, start):
+    root = tmp_path / "line3"
+    write_folder(root, {"new": 2, "a": 3, "b": 3})
+    data = table(root / "t.csv", "path label", [(f, f.parent.name) for f in root.glob("[ab]/*")])
+    labels = table(tmp_path / "l.csv", "path label", [(f"{start}0-{n}.png", "c") for n in "01"])
+    LabelsFile(labels).append([Decision(str(root / "a/0-0.png"), "b")])
+    tailwise.train(data, tmp_path / "run", labels=labels, root=root, **QUICK)
+    found = {d.path: d.label for d in LabelsFile.of(Run(tmp_path / "run"), labels).read()}
+    assert found == {
+        f"{root}/new/0-0.png": "c",
+        f"{root}/new/0-1.png": "c",
+        f"{root}/a/0-0.png": "b",
+    }
+    assert [row["label"] for row in read_rows(tmp_path / "run/manifest.csv")].count("c") == 2

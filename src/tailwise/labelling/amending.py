@@ -31,7 +31,7 @@ def apply_labels(
 
     An `earlier` run on the same DATA shows what DATA has renamed or relabelled since.
     """
-    file = LabelsFile(options.labels, options.encoding, earlier)
+    file = LabelsFile(options.labels, options.encoding, earlier, options.root)
     if not file.path.exists():
         raise TailwiseError(
             f"--labels {options.labels} does not exist. Give a table with the columns path and "
@@ -54,8 +54,8 @@ def apply_labels(
         )
         if 2 * sum(problem != _IN_TEST for _, problem in problems) > len(decisions):
             raise TailwiseError(
-                f"{message} Its paths must be absolute, or start from its folder. If the images "
-                "have been moved, `tailwise review RUN THEIR_FOLDER` finds them again."
+                f"{message} Its paths must be absolute, or start from its folder or --root. If the "
+                "images have been moved, `tailwise review RUN THEIR_FOLDER` finds them again."
             )
         manifest.warnings.append(message)
     if overruled := overlay.overruled:

@@ -18,8 +18,8 @@ from pathlib import Path
 from tailwise import console
 from tailwise.data.account import announce_once
 from tailwise.data.clips import sampled_times
-from tailwise.data.finding import finder_of, places_of_work
-from tailwise.data.locations import at_time
+from tailwise.data.finding import Finder, Mention, finder_of, places_of_work
+from tailwise.data.locations import at_time, stamp
 from tailwise.data.manifest import clean_text
 from tailwise.data.spreadsheet import AN_ERROR, dump_csv, is_error
 from tailwise.data.tables import LABEL_NAMES, TABLE_SUFFIXES, Role, Table
@@ -52,7 +52,11 @@ _SECONDS_FOR_A_TURN = 30
 class LabelsFile:
     """One table, or a folder of them that are read in the order of their names."""
 
-    def __init__(self, path: PathLike, encoding: str = "", read_by: Run | None = None) -> None:
+    def __init__(
+        self, path: PathLike, encoding: str = "", read_by: Run | None = None, root: str = ""
+    ) -> None:
+        """Paths that lead nowhere are sought below `root`, or else below that of `read_by`."""
+        self._root = root or (read_by.options.root if read_by else "")
         self.path, self._encoding = Path(os.path.abspath(path)), encoding
         self._memory = [*read_by.rows(LABELS_READ)] if read_by else []
         self._tracker = Tracker(self.path.parent)
@@ -69,7 +73,7 @@ class LabelsFile:
         """Oldest first, however a spreadsheet has sorted them. An undated row keeps its place."""
         rows, latest = list[Decision](), UNDATED
         for file in self._files():
-            for row in _Sheet(file, self._encoding).decisions():
+            for row in _Sheet(file, self._encoding).decisions(self._root):
                 latest = max(latest, row.time)
                 rows += _for_each_frame(row if row.is_dated else replace(row, time=latest))
         by_time = attrgetter("time")
@@ -182,9 +186,13 @@ class _Sheet:
             )
         return rows[: len(rows) - self._torn]
 
-    def decisions(self) -> Iterator[Decision]:
+    def decisions(self, root: str) -> Iterator[Decision]:
         rows, folder = self.rows(), self._file.parent
         find = finder_of(str(folder), [row["path"] for row in rows], places_of_work(folder))
+        places = {row["path"]: find(row["path"]) for row in rows}
+        lost = [cell for cell, place in places.items() if root and not stamp(place)]
+        seek = Finder(os.path.abspath(root), lambda: map(Mention, lost), search=True)
+        places |= {cell: place for cell in lost if stamp(place := seek(cell))}
         errors = 0
         for row in rows:
             label, action = clean_text(row["label"]), clean_text(row.get("action", "")).lower()
@@ -198,7 +206,7 @@ class _Sheet:
                 by_path = not _DIGEST.fullmatch(digest)  # a spreadsheet may retype it
                 time = time_of(row.get("time", ""))
                 yield Decision(
-                    find(row["path"]),
+                    places[row["path"]],
                     None if undone else label,
                     "" if by_path else digest,
                     clean_text(row.get("group", "")),
@@ -211,8 +219,8 @@ class _Sheet:
                 )
         table = self._table
         passed = f"Passed over {console.counted(errors, 'label')} in {self._file}: {AN_ERROR}."
-        warnings = table.warnings + find.warnings + [passed] * bool(errors)
-        announce_once(self._file, table.remarks + find.remarks, warnings)
+        warnings = table.warnings + find.warnings + seek.warnings + [passed] * bool(errors)
+        announce_once(self._file, table.remarks + find.remarks + seek.remarks, warnings)
 
 
 def _date(rows: list[dict[str, str]], new: int) -> None:
