@@ -6,6 +6,7 @@ from exports import table
 from helpers import picture, write_folder
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from PIL import Image, ImageDraw, ImageFilter
 
 from tailwise import TailwiseError, inspect
 from tailwise.config import DataOptions
@@ -72,6 +73,49 @@ def test_masks_are_no_images_of_their_class(tmp_path, image, mask):
     assert [file["path"] for file in found["skipped"]] == [
         str(tmp_path / mask.format(c)) for c in "ab"
     ]
+
+
+def blob(size=(64, 48), mode="L", fill=255):
+    mask = Image.new(mode, size)
+    ImageDraw.Draw(mask).ellipse((10, 10, 40, 30), fill)
+    return mask
+
+
+def photo(seed, size=(64, 48)):
+    return picture(str(seed), np.random.default_rng(seed)).resize(size)
+
+
+def cut_out(image):
+    return Image.composite(image, Image.new(image.mode, image.size, "white"), blob())
+
+
+@pytest.mark.parametrize(
+    ("name", "other", "is_mask"),
+    [
+        ("7.png", blob(), True),
+        ("7.PNG", blob(fill=0), True),
+        ("7.png", blob(fill=1), True),
+        ("7.png", blob((50, 50)), True),
+        ("7.png", blob().filter(ImageFilter.GaussianBlur(1)), True),
+        ("7.bmp", blob(mode="RGB", fill="red"), True),
+        ("7.tif", blob(mode="I;16", fill=3), True),
+        ("7.gif", blob(mode="1", fill=1), True),
+        ("7.png", photo(9), False),
+        ("7.png", photo(9).convert("L"), False),
+        ("7.gif", photo(9), False),
+        ("7.png", cut_out(photo(9)), False),
+        ("7.png", blob((50, 50)).filter(ImageFilter.GaussianBlur(1)), False),
+        ("8.png", blob(), False),
+    ],
+)
+def test_a_mask_with_its_photos_name_is_told_by_its_pixels(tmp_path, name, other, is_mask):
+    write(tmp_path, "a/1.png", "b/1.png")
+    photo(0).save(tmp_path / "a/7.jpg")
+    other.save(tmp_path / "a" / name)
+    for _ in ("measured", "remembered"):
+        found = inspect(tmp_path)
+        assert found["classes"] == {"a": 3 - is_mask, "b": 1}
+        assert [file["path"] for file in found["skipped"]] == [f"{tmp_path}/a/{name}"] * is_mask
 
 
 def test_pictures_of_masks_are_images(tmp_path):

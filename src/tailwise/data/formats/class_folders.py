@@ -20,7 +20,7 @@ class ClassFolders(Reader):
     def __init__(self, walk: Walk, files: list[Parts], reading: Reading) -> None:
         super().__init__("class folders", str(walk.root))
         self.ignored, self.lists_files = walk.ignored, False
-        self._walk, self._masks = walk, masks_among(files)
+        self._walk, self._masks = walk, masks_among(walk.root, files)
         self._files = [parts for parts in files if parts not in self._masks]
         self._places: set[Parts] = set()  # of the classes' folders
         level = reading.options.class_level
