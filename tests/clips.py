@@ -5,10 +5,13 @@ import numpy as np
 from helpers import picture
 
 
-def write_clip(path, frames, codec=None, rate=5, options=None, container=None, turn=0, began=""):
+def write_clip(
+    path, frames, codec=None, rate=5, options=None, container=None, turn=0, began="", tags=()
+):
     path.parent.mkdir(parents=True, exist_ok=True)
     codec = codec or ("mjpeg" if path.suffix.lower() == ".avi" else "libx264")
     with av.open(str(path), "w", options=container or {}) as clip:
+        clip.metadata.update(tags)
         if began:
             clip.metadata["creation_time"] = began
         stream = clip.add_stream(codec, rate, options or {})

@@ -7,7 +7,8 @@ from typing import IO, NamedTuple
 from PIL import ExifTags, Image
 
 from tailwise.data import locations
-from tailwise.data.capture import capture_in, capture_of, seconds_of
+from tailwise.data.capture.metadata import metadata_of_photo, read_metadata
+from tailwise.data.capture.times import seconds_of
 from tailwise.data.decoders.limits import MAX_PIXELS
 
 _START_OF_SCAN, _END_OF_IMAGE = 0xDA, b"\xff\xd9"
@@ -24,17 +25,15 @@ class Header(NamedTuple):
 
 
 def read_header(location: str, min_side: int | None) -> Header:
-    """Empty for any other kind of file, or a damaged one: the decoder says what is wrong."""
+    """Any other kind of file has only its time. The decoder says what is wrong with a file."""
     place = locations.parse(location)
-    if place.time is not None:
-        return Header(seconds_of(time) if (time := capture_of(location, {}).time) else None)
     with (
         suppress(Exception),
         locations.open_image(place) as file,
         Image.open(file, formats=["JPEG"]) as photo,
     ):
         exif, area = photo.getexif(), photo.width * photo.height
-        taken = seconds_of(time) if (time := capture_in(exif).time) else None
+        taken = seconds_of(time) if (time := metadata_of_photo(photo).time) else None
         if place.box or not min_side or min(photo.size) < 2 * min_side or area > MAX_PIXELS:
             return Header(taken)
         tables, scans = _coded(file)
@@ -42,7 +41,7 @@ def read_header(location: str, min_side: int | None) -> Header:
         digest = hashlib.sha256(repr(exif.get(ExifTags.Base.Orientation, 1)).encode() + tables)
         digest.update(picture)
         return Header(taken, area, digest.hexdigest()[:32], bool(end))
-    return Header()
+    return Header(seconds_of(time) if (time := read_metadata(place).time) else None)
 
 
 def _coded(file: IO[bytes]) -> tuple[bytes, bytes]:

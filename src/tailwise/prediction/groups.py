@@ -12,7 +12,7 @@ from tailwise.answers.groups import GroupSums
 from tailwise.answers.out_of_fold import Logits
 from tailwise.answers.records import FIELDS, Record
 from tailwise.arrays import Mask
-from tailwise.data.capture import seconds_of
+from tailwise.data.capture.times import seconds_of, time_cell
 from tailwise.prediction.checks import CHECK_FIELDS, with_check
 from tailwise.prediction.stream import Job, Scored
 from tailwise.prediction.units import Units
@@ -25,6 +25,7 @@ _CONFIDENT, _CERTAIN, _SIGHTINGS = 0.8, 0.99, 2
 class _Group:
     name: str
     path: str  # of its first image
+    camera: str
     images: int = 0
     start: datetime | None = None
     end: datetime | None = None
@@ -38,7 +39,7 @@ class Groups:
 
     def __init__(self, answering: Answering, found: str) -> None:
         self.answering, self._found, model = answering, found, answering.model
-        about = ["group", "images", "start", "end"]
+        about = ["group", "camera", "images", "start", "end"]
         self.columns = [*about, *FIELDS, "also", *CHECK_FIELDS, *answering.fields]
         self._sums = GroupSums(len(model.classes), model.background_number)
         self._groups: list[_Group] = []
@@ -56,7 +57,7 @@ class Groups:
         for place, (job, record) in enumerate(zip(some.jobs, records, strict=True)):
             if (number := int(units.groups[place])) == len(self._groups):
                 name = job.group if units.given[place] else f"{self._found}-{number + 1}"
-                self._groups.append(_Group(name, job.fields["path"]))
+                self._groups.append(_Group(name, job.fields["path"], job.capture.camera))
                 self._settled.append(bool(units.settled[place]))
             _note(self._groups[number], job, record)
             yield self._groups[number].name
@@ -86,6 +87,7 @@ class Groups:
             also = sorted({*subjects, *standing} - {background, record["predicted"]})
             yield record | {
                 "group": group.name,
+                "camera": group.camera,
                 "images": group.images,
                 "start": time_cell(group.start),
                 "end": time_cell(group.end),
@@ -93,11 +95,6 @@ class Groups:
                 "also": also or None,
                 "also_checked": [name for name in also if name in subjects],
             }
-
-
-def time_cell(time: datetime | None) -> str | None:
-    """In the form that a spreadsheet takes for a time."""
-    return time.isoformat(" ", "seconds") if time else None
 
 
 def _note(group: _Group, job: Job, record: Record) -> None:

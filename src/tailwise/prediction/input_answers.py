@@ -9,19 +9,21 @@ import numpy as np
 from tailwise import console
 from tailwise.answers.discarding import Discarding
 from tailwise.answers.records import FIELDS, Record
-from tailwise.data.capture import Capture, capture_of, unread_times
+from tailwise.config import NONE
+from tailwise.data.capture.index import CaptureIndex, Shot
+from tailwise.data.capture.times import time_cell
 from tailwise.data.inputs import Inputs
 from tailwise.data.locations import clip_of
 from tailwise.errors import TailwiseError
 from tailwise.model.classifier import HeldOut
 from tailwise.prediction.checks import CHECK_FIELDS, Checks, labels_for, with_check
 from tailwise.prediction.counting import Totals, count_classes
-from tailwise.prediction.groups import Groups, time_cell
+from tailwise.prediction.groups import Groups
 from tailwise.prediction.observations import DEPLOYMENT
 from tailwise.prediction.options import PredictOptions
 from tailwise.prediction.predictor import Predictor
-from tailwise.prediction.shooting import Shooting
 from tailwise.prediction.stream import Job, Scored, Stream
+from tailwise.prediction.unit_finder import UnitFinder
 from tailwise.prediction.units import Units, find_units
 from tailwise.prediction.whole_frames import check_boxes, needs_a_box
 from tailwise.runs.run import Run
@@ -53,13 +55,12 @@ class InputAnswers(ExitStack):
         self.classes = [
             *dict.fromkeys(model.classes + (self.checks.classes if self.checks else []))
         ]
-        self._timed = any(capture_of(*job).time for job in listing.jobs(()))
-        self._check_times(options)
-
         self.gap, self.groups, self.totals = options.gap, None, Totals()
         chosen = reading.named_group_column or reading.group_pattern
         if self.gap is None and not chosen and DEPLOYMENT in listing.extra_columns(()):
             self.gap = 0  # the groups of a Camtrap DP package are places, and not events
+        self.captures = CaptureIndex.of(self._shots(), listing.root)
+        self._check_times(options)
         if (
             grouped
             or options.wants_groups
@@ -100,23 +101,36 @@ class InputAnswers(ExitStack):
         rows = groups.unchecked()
         return count_classes("groups", groups.answering, held_out, groups.batches, rows, totals)
 
+    def _shots(self) -> Iterator[Shot]:
+        """With a gap, the input's groups are cameras. Without one, they may be bursts."""
+        listing, by_columns = self._listing, self._listing.options.group_column != NONE
+        with console.progress("Reading times", len(listing)) as advance:
+            for location, fields in listing.jobs(()):
+                group = "" if self.gap is None else listing.group_of(location, fields)
+                yield Shot(location, fields, group, by_columns)
+                advance(1)
+
     def _check_times(self, options: PredictOptions) -> None:
-        if not self._timed and (options.gap is not None or options.format == "camtrap-dp"):
+        captures, needed = self.captures, options.gap is not None or options.format == "camtrap-dp"
+        if needed and not captures.has_times:
             flag = "--format camtrap-dp" if options.gap is None else "--gap"
+            cause = f"'{captures.unread}' cannot be read as one" if captures.unread else ""
             raise TailwiseError(
-                f"{flag} needs capture times, and these images have none. Give the camera's own "
-                "JPEG files, or a table with a column time whose dates start with the year, as in "
-                f"2024-05-31 18:20:05. Or leave out {flag}."
+                f"{flag} needs capture times, and {cause or 'these images have none'}. Give the "
+                "camera's own files, or a table with a column time whose dates start with the "
+                f"year, as in 2024-05-31 18:20:05. Or leave out {flag}."
             )
-        rows = self._listing.jobs(()) if self._timed else ()
-        if unread := next((cell for _, cells in rows for cell in unread_times(cells)), None):
+        if captures.has_times and captures.unread:
             console.warn(
-                f"The table has times such as '{unread}', which could be read in several ways, so "
-                "those images keep the time in their files. Write them as in 2024-05-31 18:20:05."
+                f"The table has times such as '{captures.unread}', which could be read in several "
+                "ways, so those images keep the time in their files. Write them as in 2024-05-31 "
+                "18:20:05."
             )
+        for warning in captures.warnings if needed else ():
+            console.warn(warning)
 
     def _set_columns(self) -> None:
-        more = ["time"] * self._timed + [*CHECK_FIELDS] * bool(self.checks)
+        more = ["time"] * self.captures.has_times + [*CHECK_FIELDS] * bool(self.checks)
         more += ["discard"] * bool(self.discarding) + self.answering.fields
         # The input's column `group` keeps that name only if it holds the groups that are answered.
         its_own = self._listing.group_column == "group" and self.gap is None
@@ -127,12 +141,11 @@ class InputAnswers(ExitStack):
 
     def jobs(self) -> Iterator[tuple[str, Job]]:
         grouped = self.groups is not None or self.discarding
-        for location, fields in self._listing.jobs(self._own):
+        for image, (location, fields) in enumerate(self._listing.jobs(self._own)):
             group = self._listing.group_of(location, fields) if grouped else ""
             if grouped and self.gap is None:
                 group = group or clip_of(fields["path"].strip())
-            capture = capture_of(location, fields) if self._timed else Capture()
-            yield location, Job(fields, location, group, capture)
+            yield location, Job(fields, location, group, self.captures[image])
 
     def _scored(self, advance: Callable[[int], None]) -> tuple[Iterator[Scored], Units | None]:
         grouped = self.groups is not None or bool(self.discarding)
@@ -143,7 +156,7 @@ class InputAnswers(ExitStack):
         if not grouped:
             return self._stream.scored(chunks), None
         within_groups = self.gap is not None or bool(self.discarding)
-        with Shooting(self._predictor.encoder.widths[-1], within_groups) as shooting:
-            scored = self._stream.scored(shooting.watching(chunks))
-            units = find_units(scored, self.answering, shooting, self.gap, self.discarding)
+        with UnitFinder(self.captures, self._predictor.encoder.widths[-1], within_groups) as finder:
+            scored = self._stream.scored(finder.watching(chunks))
+            units = find_units(scored, self.answering, finder, self.gap, self.discarding)
         return self._stream.replay(), units

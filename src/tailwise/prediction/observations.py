@@ -1,17 +1,14 @@
 """The observations table of Camtrap DP 1.0: camtrap-dp.tdwg.org/data/#observations."""
 
-import os
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta, timezone
 from itertools import chain
-from sys import intern
 
 from tailwise import __version__, console
 from tailwise.answers.records import Record
-from tailwise.data.capture import camera_folder
+from tailwise.data.capture.times import time_cell
 from tailwise.data.locations import file_of
 from tailwise.prediction.field_terms import kind_of, path_below, relative_box
-from tailwise.prediction.groups import time_cell
 from tailwise.prediction.stream import Job
 from tailwise.prediction.tables import write_table
 from tailwise.runs.outputs import Output
@@ -33,11 +30,8 @@ _NO_ZONE = "The time is the camera's own. Its time zone is unknown."
 class Observations:
     """A `media` row for each image, then an `event` row for each class of each group."""
 
-    def __init__(
-        self, background: str | None, root: str, utc_offset: float | None, cameras_given: bool
-    ) -> None:
-        """With `cameras_given`, the input's groups are the deployments, and not its folders."""
-        self._background, self._root, self._cameras_given = background, root, cameras_given
+    def __init__(self, background: str | None, root: str, utc_offset: float | None) -> None:
+        self._background, self._root = background, root
         self._zone = (
             None if utc_offset is None else timezone(timedelta(minutes=round(60 * utc_offset)))
         )
@@ -66,11 +60,13 @@ class Observations:
             if not (time := time_cell(job.capture.time)):
                 self._untimed += 1
                 continue
-            deployment = self._deployments.setdefault(record["group"], self._deployment(job))
+            deployment = job.fields.get(DEPLOYMENT) or job.capture.camera
+            first = self._deployments.setdefault(record["group"], deployment)
             box = relative_box(job.location) if record["status"] != "error" else None
             media = job.fields.get("mediaID") or path_below(file_of(job.location), self._root)
             yield {
-                **self._event(record["group"], deployment, time, time),
+                **self._event(record["group"], first, time, time),
+                DEPLOYMENT: deployment,
                 **self._answer(record),
                 **dict(zip(_BOX, box or (), strict=False)),
                 "observationLevel": "media",
@@ -118,10 +114,3 @@ class Observations:
             "classifiedBy": f"tailwise {__version__}",
             "classificationProbability": record.get("confidence"),
         }
-
-    def _deployment(self, job: Job) -> str:
-        if named := job.fields.get(DEPLOYMENT) or job.group * self._cameras_given:
-            return intern(named)
-        folder = camera_folder(job.location)
-        below = len(folder) > len(self._root)
-        return intern(path_below(folder, self._root) if below else os.path.basename(folder) or "1")

@@ -11,7 +11,8 @@ from tailwise import console
 from tailwise.answers.answering import Answering
 from tailwise.answers.records import FIELDS, Record
 from tailwise.config import DataOptions, data_options, taken_by
-from tailwise.data.capture import capture_of
+from tailwise.data.capture.index import CaptureIndex, Shot
+from tailwise.data.capture.times import time_cell
 from tailwise.data.decoders import video
 from tailwise.data.formats.files import SUFFIXES as TABLE_SUFFIXES
 from tailwise.data.images import Source, UnreadableImage
@@ -23,7 +24,6 @@ from tailwise.images.extraction import Chunk, extract
 from tailwise.images.store import Features
 from tailwise.model.model import Model
 from tailwise.prediction.encoders import encoder_of
-from tailwise.prediction.groups import time_cell
 from tailwise.prediction.options import AnswerOptions
 from tailwise.prediction.priors import read_prior
 from tailwise.prediction.stream import Job, Stream
@@ -71,9 +71,9 @@ class Predictor:
         chunks = self._chunks(paths_or_images, options, answering.fields)
         with Stream(answering) as stream:
             rows = [*stream.records(stream.scored(chunks))]
-        times = [time_cell(capture_of(job.location, job.fields).time) for job, _ in rows]
-        for (_, record), time in zip(rows, times if any(times) else (), strict=False):
-            record.setdefault("time", time)
+        captures = CaptureIndex.of(Shot(job.location, job.fields) for job, _ in rows)
+        for image, (_, record) in enumerate(rows if captures.has_times else ()):
+            record.setdefault("time", time_cell(captures[image].time))
         return [record for _, record in rows]
 
     def predict_proba(self, paths_or_images: Images, **options: Any) -> Features:

@@ -87,7 +87,7 @@ def _write_rows(order: Order, answers: InputAnswers, rows: Iterable[tuple[Job, R
         write_timelapse(out, rows, answers.classes, background, root)
     elif options.format == "camtrap-dp":
         assert answers.groups is not None
-        observations = Observations(background, root, options.utc_offset, answers.gap is not None)
+        observations = Observations(background, root, options.utc_offset)
         observations.write(out, rows, answers.groups.records())
     else:
         first = next(answers.jobs())[1].fields  # a box's sides are numbers, a table's cells text

@@ -8,8 +8,8 @@ import numpy as np
 from tailwise.answers.answering import Answering
 from tailwise.answers.discarding import Discarding
 from tailwise.arrays import Indices, Mask
-from tailwise.prediction.shooting import Shooting
 from tailwise.prediction.stream import Scored
+from tailwise.prediction.unit_finder import UnitFinder
 
 _MOST_KEPT_TOGETHER = 30  # a larger group is a site or a long visit, and only its bursts count
 
@@ -30,7 +30,7 @@ class Units:
 def find_units(
     scored: Iterable[Scored],
     answering: Answering,
-    shooting: Shooting,
+    finder: UnitFinder,
     gap: float | None,
     discarding: Discarding | None,
 ) -> Units:
@@ -38,7 +38,7 @@ def find_units(
     names = {"": 0}
     columns = zip(*(_facts(some, answering, discarding, names) for some in scored), strict=True)
     named, answered, checked, subjects, sure = map(np.concatenate, columns)
-    bursts, visits = shooting.units(subjects, gap)
+    bursts, visits = finder.units(subjects, gap)
     given = (named > 0) & (gap is None)
     groups = _in_order(np.where(given, -named, visits))
 

@@ -64,10 +64,10 @@ def frame_number(time: float, rate: float) -> int:
     return int((time + _ROUNDING) * rate)
 
 
-def started(file: IO[bytes]) -> str:
-    """When recording began. Trail cameras write their own clock here, whatever zone it claims."""
+def tags(file: IO[bytes]) -> dict[str, str]:
+    """Read the container's metadata, which may say when recording began."""
     with _opened(file) as stream:
-        return str(stream.container.metadata.get("creation_time", ""))[:19]
+        return dict(stream.container.metadata)
 
 
 @contextmanager
