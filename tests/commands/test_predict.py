@@ -183,7 +183,8 @@ def test_groups_get_better_answers_and_are_what_is_counted(tracks, cli, tmp_path
     )
     assert (status, "150 groups" in out, "Estimated groups" in out) == (0, True, True)
     groups, counts = read_rows(tmp_path / "groups.csv"), read_rows(tmp_path / "counts.csv")
-    assert list(groups[0]) == [*("group", "images", "start", "end"), *FIELDS, "also", *CHECK_FIELDS]
+    about = "group", "camera", "images", "start", "end"
+    assert list(groups[0]) == [*about, *FIELDS, "also", *CHECK_FIELDS]
     assert [(g["group"], g["images"]) for g in groups] == [
         (f"test-{149 - n}", "4") for n in range(150)
     ]
