@@ -2,7 +2,7 @@ import os
 from pathlib import PureWindowsPath
 
 import pytest
-from faults import contents
+from faults import contents, states_after_a_kill
 from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
@@ -95,6 +95,36 @@ def test_sorting_again_moves_our_copies_and_leaves_a_persons_alone(tmp_path, mov
     files[2].write_text("the card was used again")
     sort(top, files, record=FOX | {"predicted": "owl"})
     assert set(sorted_files(top)) == {"owl/a.jpg", moved, "fox/c.jpg", "owl/c.jpg"}
+
+
+@pytest.mark.parametrize("before", [None, "abstained"])
+def test_after_a_kill_at_any_step_sorting_again_moves_every_copy(tmp_path, before):
+    top, files = tmp_path / "top", [tmp_path / f"{name}.jpg" for name in "abc"]
+    for file in files:
+        file.write_text(file.stem)
+    sort(top, files if before else [], record={"status": before})
+    for state in states_after_a_kill(top, lambda: sort(top, files), tmp_path / "states"):
+        sort(state, files, record=FOX | {"predicted": "owl"})
+        found = {name for name in sorted_files(state) if "/." not in name}
+        assert found == {"owl/a.jpg", "owl/b.jpg", "owl/c.jpg"}
+
+
+def test_a_record_that_a_full_disk_cut_short_still_serves(tmp_path):
+    (file := tmp_path / "a.jpg").write_text("a")
+    sort(top := tmp_path / "top", [file])
+    with (top / ".tailwise-sorted").open("a") as record:
+        record.write('["fox/b.j')
+    sort(top, [file], record=FOX | {"predicted": "owl"})
+    assert list(sorted_files(top)) == ["owl/a.jpg"]
+
+
+def test_a_copy_that_a_person_moves_back_stays_there(tmp_path):
+    (file := tmp_path / "a.jpg").write_text("a")
+    sort(top := tmp_path / "top", [file])
+    sort(top, [file], record=FOX | {"predicted": "owl"})
+    (top / "owl/a.jpg").rename(top / "fox/a.jpg")
+    sort(top, [file], record=FOX | {"predicted": "owl"})
+    assert list(sorted_files(top)) == ["fox/a.jpg"]
 
 
 def test_guesses_never_join_labelled_images(tmp_path):

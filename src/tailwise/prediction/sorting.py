@@ -13,20 +13,21 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tailwise.data.formats.base import ABSTAINED, DISCARD, SORTED_ASIDE, UNREADABLE, UNSURE
 from tailwise.data.images import UnreadableImage, load_image
-from tailwise.data.locations import parse
+from tailwise.data.locations import file_of, parse
+from tailwise.data.manifest import Entry
 from tailwise.errors import TailwiseError
 from tailwise.files import digest_of, replacing
 from tailwise.runs import outputs, run_writing
 
-_NO_ANSWER = {"abstained": "_abstained", "error": "_unreadable"}
-_DISCARD, _UNSURE = "_discard", "_unsure"
-_OWN_FOLDERS = (*_NO_ANSWER.values(), _DISCARD, _UNSURE)
+_NO_ANSWER = {"abstained": ABSTAINED, "error": UNREADABLE}
 # What Windows forbids, so that the folders can be taken anywhere. A leading dot would hide one.
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f]|^[. ]|[. ]$')
 _DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$)", re.IGNORECASE)
 _LONGEST_NAME = 200  # bytes, which leaves room for a number and a suffix
 _RECORD = ".tailwise-sorted"  # the files that tailwise put there, as opposed to a person
+_TRAINED = ".tailwise-trained"  # a model has learnt from this folder, so its guesses are labels
 _SCHEMA = """
 CREATE TABLE files (name BLOB PRIMARY KEY, folded BLOB, digest TEXT, ours, claimed);
 CREATE INDEX by_content ON files (digest, claimed);
@@ -42,7 +43,7 @@ class _Copy(NamedTuple):
 
 def folder_names(classes: Sequence[str]) -> dict[str, str]:
     """One plain name for each class, distinct even where the disk ignores case."""
-    names, taken = {}, set(_OWN_FOLDERS)
+    names, taken = {}, set(SORTED_ASIDE)
     plain = {name: _FORBIDDEN.sub("_", _shortened(name)) or "_" for name in classes}
     for name in sorted(classes, key=lambda name: plain[name] != name):
         wanted = folder = "_" * bool(_DEVICE.match(plain[name])) + plain[name]
@@ -57,7 +58,8 @@ def folder_names(classes: Sequence[str]) -> dict[str, str]:
 class Sorter(ExitStack):
     """Never replaces or deletes a file. Sorting again moves the copies whose answer has changed.
 
-    A copy that a person has moved to another folder stays there.
+    A copy that a person has moved to another folder stays there. Each copy is recorded before it is
+    made, so that none passes for a person's after a kill.
     """
 
     def __init__(
@@ -73,7 +75,7 @@ class Sorter(ExitStack):
         self._top, self._link, self._by = top, link, "taxon" if taxa else "predicted"
         self._folders = folder_names([*dict.fromkeys([*classes, *taxa])])
         self.placed = self.missing = 0
-        _check(top, [*self._folders.values(), *_OWN_FOLDERS], inputs)
+        _check(top, [*self._folders.values(), *SORTED_ASIDE], inputs)
 
     def __enter__(self) -> "Sorter":
         self.enter_context(run_writing.locked(self._top))
@@ -82,13 +84,13 @@ class Sorter(ExitStack):
         self._index.executescript(_SCHEMA)
         self._take_stock()
         self._save_record()
-        self.callback(self._save_record)
+        self._record = self.enter_context((self._top / _RECORD).open("a"))
         return self
 
     def place(self, location: str, record: dict[str, Any]) -> None:
         answer = record.get(self._by, "")
-        folder = self._folders.get(answer) or _NO_ANSWER.get(record["status"], _UNSURE)
-        folder = _DISCARD if record.get("discard") else folder
+        folder = self._folders.get(answer) or _NO_ANSWER.get(record["status"], UNSURE)
+        folder = DISCARD if record.get("discard") else folder
         place = parse(location)
         source = Path(place.file)
         try:
@@ -107,9 +109,11 @@ class Sorter(ExitStack):
             return
         stem = source.stem + ("" if place.row is None else f"-row-{place.row}")
         target = self._unused(folder, _shortened(stem), ".png" if part else source.suffix[:20])
+        self._record_copy(f"{folder}/{target.name}", digest)
         if earlier:
             target.parent.mkdir(exist_ok=True)
             (self._top / earlier.name).rename(target)
+            self._record_copy(earlier.name, "")
             self._index.execute("DELETE FROM files WHERE name = ?", [os.fsencode(earlier.name)])
         else:
             self._create(target, source, part)
@@ -119,15 +123,19 @@ class Sorter(ExitStack):
         for file in filter(Path.is_file, self._top.glob("[!.]*/**/[!.]*")):
             self._note(file.relative_to(self._top).as_posix(), digest_of(file))
         if (record := self._top / _RECORD).exists():
-            update = "UPDATE files SET ours = 1 WHERE name = ? AND digest = ?"
+            update = "UPDATE files SET ours = (digest = ?) WHERE name = ?"  # a later line wins
             with record.open(encoding="ascii") as lines:
-                rows = ((os.fsencode(name), digest) for name, digest in map(json.loads, lines))
-                self._index.executemany(update, rows)
+                whole = (json.loads(line) for line in lines if line.endswith("\n"))
+                self._index.executemany(update, ((d, os.fsencode(name)) for name, d in whole))
 
     def _save_record(self) -> None:
         rows = self._index.execute("SELECT name, digest FROM files WHERE ours ORDER BY name")
         with replacing(self._top / _RECORD) as scratch, scratch.open("w") as file:
             file.writelines(json.dumps([os.fsdecode(name), digest]) + "\n" for name, digest in rows)
+
+    def _record_copy(self, name: str, digest: str) -> None:
+        """An empty digest says that our copy has left that place."""
+        print(json.dumps([name, digest]), file=self._record, flush=True)
 
     def _note(self, name: str, digest: str, ours: bool = False, claimed: bool = False) -> None:
         row = os.fsencode(name), os.fsencode(_folded(name)), digest, ours, claimed
@@ -175,10 +183,20 @@ class Sorter(ExitStack):
             os.utime(scratch, ns=(times.st_atime_ns, times.st_mtime_ns))
 
 
-def note_as_training_data(folder: Path) -> None:
-    """If it was sorted, its guesses are now labels, and no run may add more."""
-    if (folder / _RECORD).exists():
-        outputs.add_to_ledger(_mark_of(folder))
+def note_as_training_data(entries: Iterable[Entry]) -> None:
+    """Mark each sorted folder that gave these images their class, so that no run adds guesses."""
+    folders = {os.path.dirname(file_of(e.path)) for e in entries if e.origin != "added"}
+    for top in {Path(folder).resolve().parent for folder in folders}:
+        if os.path.exists(top / _RECORD):
+            try:
+                (top / _TRAINED).touch()
+            except OSError:  # it may be read-only just for now
+                outputs.add_to_ledger(_mark_of(top))
+
+
+def _was_trained_on(top: Path) -> bool:
+    marked = (top / _TRAINED).exists()
+    return marked or ((top / _RECORD).exists() and outputs.is_in_ledger(_mark_of(top)))
 
 
 def _mark_of(top: Path) -> str:
@@ -191,7 +209,7 @@ def _check(top: Path, folders: list[str], inputs: Iterable[Path]) -> None:
     real, given = top.resolve(), [path.resolve() for path in inputs]
     inside = {p.relative_to(real).parts[:1] for p in given if p.is_relative_to(real)}
     is_given = any(real.is_relative_to(p) for p in given) or inside & {(n,) for n in folders}
-    if is_given or ((top / _RECORD).exists() and outputs.is_in_ledger(_mark_of(top))):
+    if is_given or _was_trained_on(top):
         raise TailwiseError(
             f"--sort-into {top} would add files to the input or to the training images. "
             "Choose a folder outside those."

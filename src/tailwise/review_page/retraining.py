@@ -81,7 +81,7 @@ class Retraining:
         """From that run only, so that a second request does not undo the first."""
         with self._lock:
             if run_id == model_id(self.folder):
-                run_writing.go_back(self.folder)
+                run_writing.go_back(self.folder, may_repeat=False)
                 run_writing.note_labels(self.folder, self._labels)
 
     def _follow(self, child: subprocess.Popen[str]) -> None:

@@ -1,17 +1,46 @@
 """Continuing the work in a run folder, if it was begun with the same options and data."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from tailwise import console
 from tailwise.config import EACH_METHODS_RATE, RUNTIME_OPTIONS, SIZED_OPTIONS, flag
 from tailwise.data.manifest import Entry, Manifest
+from tailwise.data.origin import is_first_process
 from tailwise.errors import TailwiseError
+from tailwise.files import write_text
 from tailwise.runs import run_folder
 from tailwise.runs.run import Run
-from tailwise.runs.run_folder import CONFIG, MANIFEST, MODEL, NEXT
+from tailwise.runs.run_folder import CONFIG, MANIFEST, MODEL, NEXT, OVERWRITING
 from tailwise.runs.setup import Setup
+
+
+@contextmanager
+def overwriting(folder: Path, data: str, given: dict[str, Any], resume: bool) -> Iterator[bool]:
+    """Yield whether this command may replace what `folder` holds.
+
+    An --overwrite has no run to show until its features are computed. So it first leaves a note,
+    by which the same command with --resume is known to continue it.
+    """
+    note = folder / OVERWRITING
+    request = ascii(
+        [data, sorted(item for item in given.items() if item[0] not in RUNTIME_OPTIONS)]
+    )
+    if resume:
+        yield note.exists() and note.read_text("ascii") == request
+    elif is_first_process() and (begun_in(folder) or run_folder.first_present(folder)):
+        write_text(note, request)
+        try:
+            yield True
+        except TailwiseError:  # a command that is refused leaves nothing
+            note.unlink()
+            raise
+    else:
+        yield True
 
 
 def begun_in(folder: Path) -> list[Path]:
@@ -21,9 +50,14 @@ def begun_in(folder: Path) -> list[Path]:
 
 
 def continuing(folder: Path, setup: Setup, trials: bool = False) -> Setup:
-    """The setup of the work in `folder`, if there is any. Refuses other options or data."""
+    """The setup of the work in `folder`, if there is any. Refuses other options or data.
+
+    A setup that overwrites takes unfinished work that suits it, and otherwise starts again.
+    """
     refusals = []
     for work in begun_in(folder):
+        if setup.overwrites and (run_folder.is_finished(work) or not run_folder.is_run(work)):
+            continue
         if not run_folder.is_run(work):
             raise TailwiseError(f"Cannot resume {folder}: it is not a run. Use --overwrite.")
         if trials and run_folder.is_finished(work):
@@ -36,9 +70,11 @@ def continuing(folder: Path, setup: Setup, trials: bool = False) -> Setup:
         if (work / MODEL).exists() and not run_folder.is_finished(work):
             console.warn(f"{work / MODEL} is damaged, so it is being trained again.")
         return adopted
+    if setup.overwrites:
+        return setup
     if refusals:
         raise refusals[0]
-    # What an --overwrite had leave to replace, --resume may not.
+    # What another command had leave to replace, this one may not.
     if not run_folder.is_run(folder):
         run_folder.check_free(folder, resume=False, overwrite=False)
     return setup

@@ -37,7 +37,7 @@ class Run:
             self.files = self.path  # the files beside such a model are not its own
         files = Path(os.path.abspath(self.files))
         # Where it stands, or will stand once it has moved in.
-        self.folder = files.parent if files.name == run_folder.NEXT else files
+        self.folder = files.parent if files.name in run_folder.STAGES else files
 
     @classmethod
     def open(cls, path: PathLike) -> "Run":

@@ -27,7 +27,11 @@ TENSORBOARD = "tensorboard"
 EVENTS_SUFFIX = ".tailwise"  # tells our TensorBoard files from a user's
 
 NEXT = ".next-run"  # where a run that will replace another is made
-COMPLETE = ".complete"  # in NEXT: it is now the run, although its files may not all have moved
+BACK = ".reverted-run"  # where the earlier run is put together again, by `revert`
+STAGES = (NEXT, BACK)
+COMPLETE = ".complete"  # in a stage: it is now the run, although its files may not all have moved
+REVERTED = ".reverted"  # the runs are swapped, but the `revert` that did it has not ended
+OVERWRITING = ".overwriting"  # what an --overwrite was asked for, until it has begun its run
 
 # What `compare` and `inspect` write besides.
 TRIALS, TRIAL_RESULT = "trials", "result.json"
@@ -57,7 +61,7 @@ def current(run: PathLike) -> Path:
     That is the run's own folder, unless a replacement was cut short while moving in.
     """
     folder = Path(run) if Path(run).is_dir() else Path(run).parent
-    return folder / NEXT if (folder / NEXT / COMPLETE).exists() else folder
+    return next((folder / name for name in STAGES if (folder / name / COMPLETE).exists()), folder)
 
 
 def is_finished(folder: Path) -> bool:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import tomli_w
 
+from tailwise import console
 from tailwise.data.found_groups import rule_to_keep
 from tailwise.errors import TailwiseError
 from tailwise.files import write_text
@@ -23,6 +24,7 @@ from tailwise.runs.decisions import remember
 from tailwise.runs.locking import holding
 from tailwise.runs.run import Run
 from tailwise.runs.run_folder import (
+    BACK,
     COMPLETE,
     CONFIG,
     LABELS_PATH,
@@ -30,14 +32,16 @@ from tailwise.runs.run_folder import (
     MANIFEST,
     MODEL,
     NEXT,
+    OVERWRITING,
     PREVIOUS,
     REPORT,
     RESOLVED,
+    REVERTED,
 )
 from tailwise.runs.setup import Setup
 
 _LOCK = ".tailwise.lock"
-_COPIES, _REPLACED = ".copies", ".replaced"  # in NEXT, while it moves in
+_COPIES, _REPLACED = ".copies", ".replaced"  # in a stage, while it moves in
 _CANNOT_WRITE = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
@@ -63,8 +67,9 @@ def locked(folder: Path, first_process: bool = True) -> Iterator[None]:
                 raise
         else:
             cleanup.callback(_remove_lock, folder)
-            if (folder / NEXT / COMPLETE).exists():
-                _move_in(folder)
+            if (stage := run_folder.current(folder)) != folder:
+                _move_in(stage)
+            shutil.rmtree(folder / BACK, ignore_errors=True)
             if not (folder / NEXT / MANIFEST).exists():
                 shutil.rmtree(folder / NEXT, ignore_errors=True)
         yield
@@ -72,8 +77,12 @@ def locked(folder: Path, first_process: bool = True) -> Iterator[None]:
 
 def start(folder: Path, setup: Setup) -> Path:
     """Begin a run. Returns the folder to write it in, which `finish` takes afterwards."""
-    if setup.work:
-        return setup.work.files
+    work = setup.work.files if setup.work else _begin(folder, setup)
+    (folder / OVERWRITING).unlink(missing_ok=True)
+    return work
+
+
+def _begin(folder: Path, setup: Setup) -> Path:
     _remove(folder / NEXT)
     # Only what `inspect` wrote, or a run that got nowhere, is written over directly.
     cheap = run_folder.is_run(folder) or not run_folder.first_present(folder)
@@ -104,28 +113,33 @@ def finish(folder: Path, work: Path) -> None:
     if earlier := next(filter(run_folder.is_finished, (folder, folder / PREVIOUS)), None):
         _duplicate_run(earlier, work / PREVIOUS)
     (work / COMPLETE).touch()
-    _move_in(folder, undoable=True)
+    _move_in(work, undoable=True)
 
 
-def go_back(folder: Path) -> None:
-    """Swap a run with the one that it replaced."""
+def go_back(folder: Path, may_repeat: bool = True) -> None:
+    """Swap a run with the one that it replaced. An unfinished retraining stays as it is.
+
+    With `may_repeat`, a swap that was interrupted is completed instead.
+    """
     with locked(folder):
-        if not run_folder.is_finished(folder / PREVIOUS):
-            raise TailwiseError(
-                f"{folder} holds no earlier model. Give a run that `train --overwrite` replaced."
-            )
-        if run_folder.checkpoints(folder / NEXT):
-            raise TailwiseError(
-                f"A retraining of {folder} is unfinished. Continue it with `train --resume`, or "
-                f"delete {folder / NEXT}."
-            )
-        _remove(folder / NEXT)
-        _duplicate_run(folder / PREVIOUS, folder / NEXT)
-        # What the page has saved since is no part of the model that is being put aside.
-        later, known = Run(folder), Run(folder / PREVIOUS).newest_labels
-        if (saved := later.saved_labels) and str(known or "") in ("", later.options.labels):
-            write_text(folder / NEXT / LABELS_PATH, f"{later.relative(saved)}\n")
-        finish(folder, folder / NEXT)
+        if may_repeat and (folder / REVERTED).exists():
+            console.note("Completed the revert that was interrupted.")
+        else:
+            _stage_previous(folder)
+            finish(folder, folder / BACK)
+    (folder / REVERTED).unlink(missing_ok=True)
+
+
+def _stage_previous(folder: Path) -> None:
+    if not run_folder.is_finished(folder / PREVIOUS):
+        raise TailwiseError(
+            f"{folder} holds no earlier model. Give a run that `train --overwrite` replaced."
+        )
+    _duplicate_run(folder / PREVIOUS, folder / BACK)
+    # What the page has saved since is no part of the model that is being put aside.
+    later, known = Run(folder), Run(folder / PREVIOUS).newest_labels
+    if (saved := later.saved_labels) and str(known or "") in ("", later.options.labels):
+        write_text(folder / BACK / LABELS_PATH, f"{later.relative(saved)}\n")
 
 
 def note_labels(folder: Path, labels: Path) -> None:
@@ -148,9 +162,9 @@ def tidy(folder: Path) -> None:
     _delete([*partial, *run_folder.checkpoints(folder)], folder)
 
 
-def _move_in(folder: Path, undoable: bool = False) -> None:
-    """NEXT keeps its files to the end, so a reader has one whole run throughout."""
-    work = folder / NEXT
+def _move_in(work: Path, undoable: bool = False) -> None:
+    """The stage keeps its files to the end, so a reader has one whole run throughout."""
+    folder, reverting = work.parent, work.name == BACK
     names = [path.relative_to(work) for path in _files_in(work)]
     names.sort(key=lambda name: name == Path(MODEL))
     changed: list[Path] = []
@@ -173,23 +187,29 @@ def _move_in(folder: Path, undoable: bool = False) -> None:
             changed.append(name)
     except OSError as error:
         if undoable:
-            _put_back(folder, changed)
+            _put_back(work, changed)
             (work / COMPLETE).unlink()
         if not isinstance(error, PermissionError):
             raise
+        how = "" if reverting else " with --resume in place of --overwrite"
         raise TailwiseError(
-            f"The new run is complete, but {error.filename2 or error.filename} could not be "
-            "replaced. Close any program that has it open, and check its permissions. "
-            "Then repeat the command with --resume in place of --overwrite."
+            f"The run is ready, but {error.filename2 or error.filename} could not be replaced. "
+            "Close any program that has it open, and check its permissions. "
+            f"Then repeat the command{how}."
         ) from error
-    (work / COMPLETE).unlink()
+    if reverting:
+        (work / COMPLETE).replace(folder / REVERTED)
+    else:
+        (folder / REVERTED).unlink(missing_ok=True)
+        (work / COMPLETE).unlink()
     with suppress(OSError):  # the next command tries again
         _remove(work)
 
 
-def _put_back(folder: Path, names: list[Path]) -> None:
+def _put_back(work: Path, names: list[Path]) -> None:
+    folder = work.parent
     for name in names:
-        if (old := folder / NEXT / _REPLACED / name).exists():
+        if (old := work / _REPLACED / name).exists():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             old.replace(folder / name)
         else:

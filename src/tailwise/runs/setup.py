@@ -18,5 +18,6 @@ class Setup:
     options: Options
     manifest: Manifest
     work: Run | None = None  # the work that this continues
+    overwrites: bool = False  # this is an --overwrite, or repeats one that had not begun its run
     taxonomy: Taxonomy | None = None
     label_rows: Sequence[Decision] = ()  # of its labels file, as they were understood

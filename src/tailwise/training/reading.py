@@ -20,7 +20,7 @@ from tailwise.prediction.sorting import note_as_training_data
 from tailwise.runs import run_folder
 from tailwise.runs.decisions import Decision
 from tailwise.runs.outputs import check_outside
-from tailwise.runs.resuming import begun_in
+from tailwise.runs.resuming import begun_in, overwriting
 from tailwise.runs.run import Run
 from tailwise.runs.setup import Setup
 
@@ -31,7 +31,27 @@ _GROUPING = {"group_column", "group_pattern"}
 def read(data: Data, out: Path, given: dict[str, Any], resume: bool, like: Run | None) -> Setup:
     """DATA, checked and under its labels file. `like` is the run whose options were given."""
     check_outside(out, data)
-    runs = [Run(work) for work in (begun_in(out) if resume else [out]) if run_folder.is_run(work)]
+    with overwriting(out, describe(data), given, resume) as overwrites:
+        # With nothing to continue, --resume reads DATA as the first attempt did.
+        works = [] if overwrites else begun_in(out)
+        setup = _read(data, out, given, works, like, resume and run_folder.has_work(out))
+    if is_first_process():
+        _announce(setup)
+        note_as_training_data(setup.manifest.used())
+    return replace(setup, overwrites=overwrites)
+
+
+def _read(
+    data: Data,
+    out: Path,
+    given: dict[str, Any],
+    works: list[Path],
+    like: Run | None,
+    compared: bool,
+) -> Setup:
+    """`works` are the folders whose options for reading DATA this command continues with."""
+    resume = bool(works)
+    runs = [Run(work) for work in works or [out] if run_folder.is_run(work)]
     if replaced := next((run for run in runs if run.was_trained_on(describe(data))), None):
         given = _kept_from(replaced, given, resume) | given
     if not resume and "labels" not in given:
@@ -53,15 +73,11 @@ def read(data: Data, out: Path, given: dict[str, Any], resume: bool, like: Run |
             rows.extend(apply_labels(manifest, options, replaced or like))
 
     # Resuming compares the usable images with the earlier ones before any is decoded again.
-    decoded_later = options.mode == "frozen" and not (resume and run_folder.has_work(out))
+    decoded_later = options.mode == "frozen" and not compared
     manifest = read_training_data(data, options, amend, decoded_later=decoded_later)
     background_among([*manifest.class_counts()], options.background)  # refuses a wrong one now
     taxonomy = taxonomy_for(manifest, options)
-    setup = Setup(describe(data), given, options, manifest, taxonomy=taxonomy, label_rows=rows)
-    if is_first_process():
-        _announce(setup)
-        note_as_training_data(Path(setup.data))
-    return setup
+    return Setup(describe(data), given, options, manifest, taxonomy=taxonomy, label_rows=rows)
 
 
 def describe_data(setup: Setup) -> dict[str, Any]:

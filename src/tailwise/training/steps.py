@@ -51,6 +51,8 @@ def _finish_if_done(folder: Path, setup: Setup) -> bool:
     if not (setup.work and run_folder.is_finished(setup.work.files)):
         return False
     console.note(f"{folder} is already finished.")
+    if (labels := setup.work.newest_labels) and str(labels) != setup.options.labels:
+        console.warn(f"It has not learnt the labels in {labels}. For that, use --overwrite.")
     run_writing.finish(folder, setup.work.files)
     return True
 

@@ -16,6 +16,13 @@ from tailwise.errors import TailwiseError
 
 UNLABELLED = "not labelled"
 SEVERAL_CLASSES = "labelled with several classes"
+# The folders of `predict --sort-into` for images that it gives no class.
+SORTED_ASIDE = ABSTAINED, UNREADABLE, UNSURE, DISCARD = (
+    "_abstained",
+    "_unreadable",
+    "_unsure",
+    "_discard",
+)
 _NO_CLASS = {"no_label", "no label", "no-label", "nolabel", "unlabeled", "unlabelled", "unsorted"}
 
 
@@ -100,5 +107,6 @@ def common_folder(folders: list[str]) -> str:
 
 
 def is_class(label: str) -> bool:
-    """False for the names under which labelling tools put what nobody has labelled."""
-    return label.lower().strip("_") not in _NO_CLASS and not is_error(label)
+    """False for the names under which tools, tailwise too, put what nobody has labelled."""
+    name = label.lower()
+    return not (name in SORTED_ASIDE or name.strip("_") in _NO_CLASS or is_error(label))

@@ -48,10 +48,12 @@ const ON_SCREEN = {
 };
 const IN_VIEWER = {
   burst: ["B", "Label the whole burst", "At full size, give this frame’s class to the unlabelled frames of its burst that look the same", deciding.labelBurst],
+  frame: ["Enter", "", "", deciding.acceptFrame],
   close: ["Escape", "Close", "", viewer.close],
 };
 const IN_BOTH = {
   undo: ["Z Ctrl+Z", "Undo", "Undo", deciding.undo],
+  redo: ["Ctrl+Shift+Z Ctrl+Y", "", "Redo", deciding.redo],
   brighten: ["D", "Brighten", "Brighten dark pictures, on this page only", () => document.body.classList.toggle("brightened")],
 };
 const ANYWHERE = {
@@ -74,7 +76,7 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], Arrow
 
 function run(name) {
   // While the next screen is on its way, a key would act on images that are about to go.
-  const stale = store.waiting && (name in ON_IMAGES || name in ON_SCREEN);
+  const stale = store.waiting && (name in ON_IMAGES || name in ON_SCREEN || name === "frame");
   if (store.server && !stale) ALL[name][3]();
 }
 
@@ -82,7 +84,8 @@ function keyName(event) {
   // On a keyboard with another alphabet, the letter keys keep their places.
   const foreign = event.key.length === 1 && event.key > "~" && event.code.startsWith("Key");
   const key = foreign ? event.code.slice(3) : event.key === " " ? "Space" : event.key;
-  const held = event.ctrlKey || event.metaKey ? "Ctrl+" : event.shiftKey && key === "Enter" ? "Shift+" : "";
+  const control = event.ctrlKey || event.metaKey;
+  const held = (control ? "Ctrl+" : "") + (event.shiftKey && (control || key === "Enter") ? "Shift+" : "");
   return held + (key.length === 1 ? key.toUpperCase() : key);
 }
 
@@ -97,7 +100,7 @@ function pressed(event) {
     return enlarged && down ? viewer.step(down) : board.move(across, down, event.shiftKey && !enlarged);
   }
   const offered = enlarged ? { ...ON_IMAGES, ...IN_VIEWER, ...IN_BOTH } : { ...ON_IMAGES, ...ON_SCREEN, ...IN_BOTH, ...ANYWHERE };
-  const name = enlarged && key === "Enter" ? "accept" : Object.keys(offered).find((one) => offered[one][0].split(" ").includes(key));
+  const name = Object.keys(offered).find((one) => offered[one][0].split(" ").includes(key));
   if (!name) return;
   event.preventDefault();
   // A key that is held down would label images that nobody has looked at.

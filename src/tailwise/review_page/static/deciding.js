@@ -11,6 +11,7 @@ import * as viewer from "./viewer.js";
 const SURE = 0.5;
 
 const history = [];
+const undone = []; // the steps that redo would take again
 let named = null; // the images that have just been given a new class, and where the cursor then went
 
 export const canUndo = () => history.length > 0;
@@ -26,7 +27,13 @@ function decide(labels, skips = []) {
     .map(([item, label]) => ({ item, label, was: labelOf(item) }))
     .filter((change) => change.label !== change.was);
   const skipped = skips.filter((item) => !skippedHere().has(item.id));
-  if (changes.length || skipped.length) history.push({ view: store.view, groups: store.groups, check: store.check, changes, skipped });
+  if (changes.length || skipped.length) undone.length = 0;
+  take({ view: store.view, groups: store.groups, check: store.check, changes, skipped });
+}
+
+function take(step) {
+  const { changes, skipped } = step;
+  if (changes.length || skipped.length) history.push(step);
   for (const item of skipped) skippedHere().add(item.id);
   save(changes);
   emit("marks");
@@ -39,17 +46,34 @@ function decideAndMoveOn(labels, skips) {
 
 export function give(label, items = targets()) {
   if (label) store.lastLabel = label;
+  const changed = items.filter((item) => ![null, label].includes(labelOf(item)));
+  if (items.length > 1 && changed.length) tell(`That replaced ${counted(changed.length, "earlier decision")}. Undo takes that back.`);
   decideAndMoveOn(items.map((item) => [item, label]));
 }
 
+// A guess replaces a decision only if it is asked for on that one image, never through a selection.
+function guessable() {
+  if (viewer.frame() || !board.selection().length) return targets();
+  const open = board.selection().filter(isOpen);
+  const kept = board.selection().length - open.length;
+  if (kept) tell(`Left ${counted(kept, "image")} as you had decided.`);
+  return open;
+}
+
 export function accept() {
-  const items = targets();
+  const items = guessable();
   if (items.some((item) => !item.proposed)) return relabel(items);
   decideAndMoveOn(items.map((item) => [item, item.proposed]));
 }
 
+// Enter at full size, which like any Enter changes no decision.
+export function acceptFrame() {
+  if (labelOf(viewer.frame()) === null) accept();
+  else decideAndMoveOn([]);
+}
+
 export function otherGuess() {
-  decideAndMoveOn(targets().filter((item) => item.other).map((item) => [item, item.other.name]));
+  decideAndMoveOn(guessable().filter((item) => item.other).map((item) => [item, item.other.name]));
 }
 
 export function repeat() {
@@ -76,8 +100,8 @@ export function labelBurst() {
   const others = store.frames.filter((item) => item !== frame && isOpen(item) && !item.given);
   // Different subjects on one plain background can pass for a burst.
   const differs = ({ guesses: [best] }) => best?.confidence > SURE && ![label, frame.guesses[0]?.name].includes(best.name);
-  const frames = [frame, ...others.filter((item) => !differs(item))];
-  const left = others.length + 1 - frames.length;
+  const frames = [frame, ...others.filter((item) => !differs(item))].filter((item) => labelOf(item) !== "");
+  const left = others.filter(differs).length;
   if (left) tell(`Passed over ${counted(left, "frame")} that the model takes for something else. Look at each by itself.`);
   if (label) decide(frames.map((item) => [item, label]));
   else relabel(frames);
@@ -155,11 +179,25 @@ export function undo() {
   if (!step) return tell("There is nothing to undo. Earlier labels are under Your labels.");
   if (step.groups !== store.groups || store.waiting) queues.show(step);
   for (const item of step.skipped) skippedHere().delete(item.id);
-  const undone = reverse(step.changes);
+  const changes = reverse(step.changes);
+  undone.push({ ...step, changes });
   board.pointAt(step.changes[0]?.item ?? step.skipped[0]);
-  const kept = step.changes.length - undone;
-  if (kept) tell(`Undid ${counted(undone, "label")}. What another tab decided about ${counted(kept, "image")} stands.`);
-  else tell(`Undid ${undone ? counted(undone, "label") : "the skip"}.`);
+  report("Undid", changes.length, step.changes.length);
+}
+
+export function redo() {
+  const step = undone.pop();
+  if (!step) return tell("There is nothing to redo.");
+  if (step.groups !== store.groups || store.waiting) queues.show(step);
+  const changes = step.changes.filter(({ item, was }) => labelOf(item) === was).map(({ item, label, was }) => ({ item, label, was }));
+  take({ ...step, changes });
+  board.pointAt(step.changes[0]?.item ?? step.skipped[0]);
+  report("Redid", changes.length, step.changes.length);
+}
+
+function report(verb, done, wanted) {
+  if (done < wanted) tell(`${verb} ${counted(done, "label")}. What another tab decided about ${counted(wanted - done, "image")} stands.`);
+  else tell(`${verb} ${done ? counted(done, "label") : "the skip"}.`);
 }
 
 export function moreLikeThis() {

@@ -6,12 +6,13 @@ import { install } from "./commands.js";
 import { acceptable, canUndo, classForBurst, keptAsBackground, unnamed } from "./deciding.js";
 import { $, counted } from "./dom.js";
 import * as queues from "./queues.js";
-import { heard, on, store, watched } from "./store.js";
+import { heard, isOpen, on, store, watched } from "./store.js";
 
 const POLL_MILLISECONDS = 1000;
 
 function enterWould() {
-  if (board.selection().length) return `Accept ${board.selection().length} selected`;
+  const chosen = board.selection().filter(isOpen).length;
+  if (board.selection().length) return chosen ? `Accept ${chosen} selected` : "Keep as decided";
   const open = acceptable().length;
   if (open) return `Accept ${open === board.shown().length ? "all" : "the other"} ${open}`;
   return unnamed().length ? "Name this group" : "Next screen";

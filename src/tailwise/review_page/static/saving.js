@@ -23,7 +23,7 @@ export function save(changes) {
 export function reverse(changes) {
   const own = changes.filter((change) => change.applied !== false && labelOf(change.item) === change.label);
   save(own.map((change) => ({ item: change.item, label: change.was, was: change.label, undoes: change })));
-  return own.length;
+  return own;
 }
 
 async function deliver(batch) {
