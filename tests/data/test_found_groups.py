@@ -90,7 +90,8 @@ def test_an_id_in_the_names_of_images_that_are_alike(tmp_path, name, capsys):
     rows = photograph(tmp_path / "data", f"{{label}}/{name}.png", subjects=24)
     tailwise.train(tmp_path / "data", tmp_path / "run", **QUICK)
     found = {row["path"]: row["group"] for row in read_rows(tmp_path / "run/manifest.csv")}
-    assert found == {row["path"]: row["who"] for row in rows}
+    assert len({(found[row["path"]], row["who"]) for row in rows}) == 24
+    assert len(set(found.values())) == 24
     assert "an id in the files' names" in capsys.readouterr().err
     tailwise.train(tmp_path / "data", tmp_path / "run", resume=True, **QUICK)
 

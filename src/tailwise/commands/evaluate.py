@@ -9,6 +9,7 @@ from tailwise import console
 from tailwise.answers.assessment import Assessment
 from tailwise.answers.records import FIELDS, NO_BOX
 from tailwise.config import data_options
+from tailwise.data.account import groups_used
 from tailwise.data.manifest import Manifest
 from tailwise.data.origin import Data, describe
 from tailwise.data.reading import UNKNOWN_CLASS, read_test_data
@@ -50,7 +51,7 @@ def evaluate(
     other = None if against is None else this.rival(against, *asked)
     manifest = read_test_data(data, reading, this.classes)
     if this.run.group_rule and not (reading.group_column or reading.group_pattern):
-        this.run.group_rule.name_groups(manifest.used())
+        this.run.group_rule.name_groups(manifest)
     for contender in filter(None, (this, other)):
         leave_out_whole_frames(contender.model, manifest.used(), reading)
     entries, warnings = manifest.used(), list(_left_out(manifest))
@@ -68,6 +69,7 @@ def evaluate(
         metrics["against"] = change(this, scored, other, device, precision)
     if outputs:
         about: dict[str, Any] = {"run": describe(run), "data": describe(data), "warnings": warnings}
+        about["groups"] = groups_used(manifest)
         about["leaks"] = pictured.get("leaks", [])
         _write_results(outputs, this, scored, metrics, about)
     return metrics

@@ -19,7 +19,8 @@ _said: set[tuple[str, str]] = set()
 
 @dataclass
 class ReadManifest(Manifest):
-    read_as: str = ""  # the format, the splits and the groups
+    read_as: str = ""  # the format and the splits
+    groups_read: str = ""  # how many groups DATA itself gives, and from what
     root: str = ""
     unread: LeftOut = field(default_factory=LeftOut)  # what gave no entry
     lineages: Lineages = field(default_factory=dict)  # the ranks that the format gives
@@ -35,6 +36,15 @@ class ReadManifest(Manifest):
 
 def left_out_rows(manifest: Manifest) -> list[dict[str, Any]]:
     return manifest.left_out().rows(manifest.root) if isinstance(manifest, ReadManifest) else []
+
+
+def groups_used(manifest: Manifest) -> str:
+    """Say which groups stay on one side of a split, whether they were read or guessed."""
+    if not (rule := manifest.group_rule) or rule.by != "name":
+        return getattr(manifest, "groups_read", "")
+    names = [*dict.fromkeys(entry.group for entry in manifest.used() if entry.group)]
+    example = f", such as '{names[0]}'" if names else ""
+    return f"{console.counted(len(names), 'group')} from {rule}{example}"
 
 
 def announce_contents(manifest: ReadManifest) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tailwise.console import counted, some_of
-from tailwise.data.account import left_out_rows
+from tailwise.data.account import groups_used, left_out_rows
 from tailwise.data.manifest import Entry, Manifest
 from tailwise.data.split import unscorable_classes
 from tailwise.metrics import imbalance_measures
@@ -26,6 +26,7 @@ def diagnose(manifest: Manifest, shots: tuple[int, int], bursts: str = "") -> di
     by_group = _grouped((entry for entry in manifest.used() if entry.group), lambda e: e.group)
     diagnosis = {
         "read_as": getattr(manifest, "read_as", ""),
+        "groups": groups_used(manifest),
         "images": sum(classes.values()),
         "classes": classes,
         **imbalance_measures(list(classes.values())),

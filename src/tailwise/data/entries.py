@@ -69,6 +69,7 @@ def manifest_of(name: str, reader: Reader, reading: Reading) -> ReadManifest:
     facts += clips_fact(len({at.file for e in used if (at := parse(e.path)).time is not None}))
     facts += boxes_fact(sum(bool(parse(entry.path).box) for entry in used))
     announce(name, reader, facts)
+    manifest.groups_read = facts.pop(1)  # training may yet find groups in the names
     manifest.read_as = f"{reader.format}: {'; '.join(facts)}"
     return manifest
 

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from tailwise.data.locations import file_of, whole_of
-from tailwise.data.manifest import Entry, clean_text
+from tailwise.data.manifest import Entry, Manifest, clean_text
 
 _NO_GROUP = {"na", "n/a", "nan", "none", "null", "unknown", "-", "?"}
 
@@ -42,11 +42,11 @@ class GroupRule:
         match = re.search(self.value, path if self.by == "path" else os.path.splitext(name)[0])
         return "/".join(match.groups("") or [match[0]]) if match else ""
 
-    def name_groups(self, entries: Iterable[Entry]) -> None:
-        """Those that come from file names are found late, and so are given to entries here."""
-        for entry in entries if self.by == "name" else ():
-            if not has_known_group(entry):
-                entry.group = self.of(entry.path, "", {}) or entry.group
+    def name_groups(self, manifest: Manifest) -> None:
+        """Give the groups that come from file names, which are found after DATA is read."""
+        for entry in manifest.used() if self.by == "name" else ():
+            if not has_known_group(entry) and (group := self.of(entry.path, "", {})):
+                entry.group, manifest.group_rule = group, self
 
 
 def has_known_group(entry: Entry) -> bool:

@@ -22,7 +22,7 @@ UNKNOWN_CLASS = "its class has no training image"
 
 
 @dataclass
-class PartToScore(Manifest):
+class PartToScore(ReadManifest):
     unsplit: bool = False  # DATA has no test or val split, so this is all of it
 
 
@@ -73,7 +73,7 @@ def read_test_data(data: Data, options: DataOptions, classes: Collection[str]) -
             f"{_name(data)} has no image to score. Its labels must be among the model's classes "
             f"({some_of(list(classes))}), and its images new."
         )
-    return PartToScore(manifest.entries, manifest.ignored, manifest.warnings, unsplit=unsplit)
+    return PartToScore(**vars(manifest), unsplit=unsplit)
 
 
 def _name(data: Data) -> str:

@@ -110,7 +110,7 @@ def _adopted(run: Run, setup: Setup) -> Setup:
     for entry in earlier if held_out_here else ():
         entry.held_out = entry.split == "val"
     if run.group_rule:
-        run.group_rule.name_groups(setup.manifest.used())
+        run.group_rule.name_groups(setup.manifest)
     elif setup.manifest.group_rule:  # the release that began it did not look for groups
         for entry in setup.manifest.entries:
             entry.group = ""

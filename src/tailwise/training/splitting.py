@@ -14,7 +14,7 @@ from tailwise.images.encoder import Encoder
 from tailwise.images.extraction import embed
 from tailwise.images.image_set import UNLABELLED, ImageSet
 from tailwise.images.marking import mark_units
-from tailwise.images.name_groups import adopt_name_ids
+from tailwise.images.name_groups import guess_name_id
 from tailwise.learning.backbones.readout import Readout
 from tailwise.learning.encoder import best_encoder, new_backbone, usual_readout
 from tailwise.learning.engine import Engine
@@ -71,8 +71,8 @@ def split(setup: Setup, embedding: Embedding | None, engine: Engine) -> Setup:
 
     def decide() -> Setup:
         if embedding and searches_bursts(options):
-            if rule := None if options.group_column else adopt_name_ids(embedding.images):
-                manifest.group_rule = rule
+            if rule := None if options.group_column else guess_name_id(embedding.images):
+                rule.name_groups(manifest)
                 console.note(announcement(rule, manifest.used()))
             mark_units(embedding.images, within_groups=bool(rule))
         if options.mode == "frozen":
