@@ -39,7 +39,7 @@ class TransformersBackbone(Backbone):
     def portable_weights(self) -> dict[str, Tensor]:
         # The library renames its modules over time, but keeps reading the checkpoints it wrote.
         network: Any = self.network
-        with tempfile.TemporaryDirectory() as folder, _quiet():
+        with tempfile.TemporaryDirectory() as folder, quiet():
             network.save_pretrained(folder)
             shards = [load(shard.read_bytes()) for shard in Path(folder).glob("*.safetensors")]
         return {name: tensor for shard in shards for name, tensor in shard.items()}
@@ -69,7 +69,7 @@ def create(options: Options, settings: dict[str, Any]) -> Backbone:
         own_code = "it needs code of its own, which tailwise never runs"
         unknown = f"this version of transformers does not know the family '{family}'"
         raise published.unsupported(name, own_code if "auto_map" in settings else unknown)
-    with _quiet():
+    with quiet():
         whole = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         config = getattr(whole, "vision_config", None) or whole
         config.dtype = torch.float32
@@ -100,7 +100,7 @@ def create(options: Options, settings: dict[str, Any]) -> Backbone:
 
 def restore(spec: BackboneSpec, weights: dict[str, Tensor]) -> Backbone:
     settings = {key: value for key, value in spec.architecture.items() if key != _HANDLING}
-    with _quiet():
+    with quiet():
         config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
         network = _load(config, None, state_dict=weights)
     return TransformersBackbone(spec, network)
@@ -155,7 +155,7 @@ def _load(config: Any, name: str | None, **source: Any) -> Any:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """The library reports every unused classifier weight, which is expected here."""
     logging = transformers.utils.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
