@@ -15,6 +15,8 @@ from typing import Any
 
 import platformdirs
 
+from tailwise.errors import writing_to
+
 PathLike = str | os.PathLike[str]
 
 _MACHINE = f"{zlib.crc32(platform.node().encode()):08x}"
@@ -32,9 +34,10 @@ def replacing(path: Path) -> Iterator[Path]:
     writer = f"{_MACHINE}-{os.getpid()}-{threading.get_native_id()}"
     scratch = path.with_name(f".{path.name[:50]}.{writer}.partial")
     try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
+        with writing_to(path):
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

@@ -112,8 +112,7 @@ def test_after_a_kill_at_any_step_sorting_again_moves_every_copy(tmp_path, befor
 def test_a_record_that_a_full_disk_cut_short_still_serves(tmp_path):
     (file := tmp_path / "a.jpg").write_text("a")
     sort(top := tmp_path / "top", [file])
-    with (top / ".tailwise-sorted").open("a") as record:
-        record.write('["fox/b.j')
+    (top / ".tailwise-sorting").write_text('["fox/b.j')
     sort(top, [file], record=FOX | {"predicted": "owl"})
     assert list(sorted_files(top)) == ["owl/a.jpg"]
 

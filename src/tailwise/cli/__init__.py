@@ -10,7 +10,7 @@ from cyclopts import CycloptsError
 from tailwise import process
 from tailwise.cli._app import app
 from tailwise.console import fail
-from tailwise.errors import TailwiseError, first_line
+from tailwise.errors import TailwiseError, explain_exhaustion, first_line
 
 __all__ = ["app", "main"]
 
@@ -26,7 +26,8 @@ def main(arguments: list[str] | None = None) -> None:
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        with explain_exhaustion():
+            app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         _fail(f"Error: {' '.join(str(error).split())} See --help.", 2)
     except TailwiseError as error:

@@ -14,7 +14,7 @@ from tailwise.data.manifest import Manifest
 from tailwise.data.origin import Data, describe
 from tailwise.data.reading import UNKNOWN_CLASS, read_test_data
 from tailwise.data.spreadsheet import write_csv
-from tailwise.errors import TailwiseError
+from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike, write_json
 from tailwise.prediction.evaluation import Contender, change
 from tailwise.prediction.whole_frames import leave_out_whole_frames
@@ -22,6 +22,7 @@ from tailwise.runs import run_folder
 from tailwise.runs.outputs import Output, check_outside, copy_out
 
 
+@explain_exhaustion()
 def evaluate(
     run: PathLike,
     data: Data,

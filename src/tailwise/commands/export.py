@@ -27,7 +27,7 @@ def export(
     """Write an .onnx file, or a folder with that file and a runner that needs no PyTorch.
 
     Normalisation, calibration and the prior are inside the graph. Its `precision` is by default
-    the one that the model was scored in.
+    the one that the model was scored in, or float32 for bf16.
 
     Returns `prior`, `precision`, `files` (the graph, then its weights if they are too large to be
     inside it) and `max_difference`: the largest gap in probability from `predict`.
@@ -51,7 +51,7 @@ def export(
     model = Run(run).model()
     chosen = read_prior(model, prior, only)
     with explain_exhaustion():
-        encoder = encoder_of(model.network, precision, "cpu")
+        encoder = encoder_of(model.network, precision or model.network.graph_precision, "cpu")
         runner = bundle.runner_model(model, encoder) if folder else None
         console.note("Exporting, and checking the result.")
         wanted = OUTPUTS if folder else OUTPUTS[:2]

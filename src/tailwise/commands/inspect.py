@@ -9,13 +9,14 @@ from tailwise.data.diagnosis import diagnose
 from tailwise.data.origin import Data, describe
 from tailwise.data.reading import read_training_data
 from tailwise.data.shortcuts import find_shortcuts
-from tailwise.errors import TailwiseError
+from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
 from tailwise.images.burst_signs import burst_warning
 from tailwise.runs import run_folder
 from tailwise.runs.outputs import Output, check_outside, copy_out
 
 
+@explain_exhaustion()
 def inspect(
     data: Data,
     out: PathLike | None = None,

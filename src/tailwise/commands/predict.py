@@ -1,6 +1,7 @@
 """tailwise predict"""
 
 import os
+import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from tailwise.cluster import launched_processes
 from tailwise.config import data_options, resolve, taken_by
 from tailwise.data.inputs import Inputs
 from tailwise.data.origin import Several, paths_among
-from tailwise.errors import TailwiseError, explain_exhaustion
+from tailwise.errors import TailwiseError, explain_exhaustion, writing_to
 from tailwise.files import PathLike
 from tailwise.prediction.checks import labels_for
 from tailwise.prediction.options import PredictOptions
@@ -46,7 +47,8 @@ def predict(run: PathLike, inputs: Several, out: PathLike, **options: Any) -> di
         listing.group_as(rule)
     check_rows(Path(out), len(listing))
     order = Order(run, listing, paths, tables, asked)
-    with explain_exhaustion():
+    # Each result names itself if its disk fills. All else that is written is temporary.
+    with explain_exhaustion(), writing_to(Path(tempfile.gettempdir())):
         if devices == 1 and launched_processes()[0] == 1:  # which spares importing PyTorch
             return tabulate(order)
 

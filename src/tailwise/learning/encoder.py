@@ -18,7 +18,7 @@ from tailwise.learning.backbones.catalog import create_backbone, restore_backbon
 from tailwise.learning.backbones.readout import Readout, default_taps
 from tailwise.learning.graphs.prepared import NoGraph, graph_encoder
 from tailwise.learning.graphs.transformer import is_known
-from tailwise.learning.hardware import exact_convolutions, inference_batch_size, seeded, uses_bf16
+from tailwise.learning.hardware import exact_convolutions, inference_batch_size, seeded
 from tailwise.model.encoder import GraphEncoder
 from tailwise.model.network import MOST_IN_A_PAIR, Network
 from tailwise.model.pooling import Pooling
@@ -88,7 +88,10 @@ def suits_int8(readout: Readout, device: torch.device) -> bool:
 def best_encoder(
     readout: Readout, precision: str, device: torch.device, most_in_a_pair: int = MOST_IN_A_PAIR
 ) -> Encoder:
-    """On a CPU that is a graph, if the backbone converts. `precision` is as the option."""
+    """On a CPU that is a graph, if the backbone converts. `precision` is as the option.
+
+    `auto` is never bf16: a model predicts as it was fitted, and many computers are slow at bf16.
+    """
     spec, on_cpu = readout.backbone.spec, device.type == "cpu"
     if precision == "int8" or (precision == "auto" and suits_int8(readout, device)):
         try:
@@ -97,7 +100,7 @@ def best_encoder(
             if precision == "int8":
                 raise
             note(f"Not using int8, which is faster: {error.__cause__}")
-    bf16 = uses_bf16(precision, device)
+    bf16 = precision == "bf16"
     if spec.name == "pixels" or (on_cpu and not bf16):
         with suppress(NoGraph):
             return graph_encoder(readout.cpu(), "float32")
@@ -111,7 +114,7 @@ def network_of(
     only_pooled: bool = False,
 ) -> Network:
     """What a model keeps of its backbone. `encoder` gave the features that it was fitted on."""
-    backbone = readout.cpu().backbone
+    backbone, precision = readout.cpu().backbone, encoder.precision if encoder else "float32"
     if not isinstance(encoder, GraphEncoder):
         try:
             encoder = graph_encoder(readout, "float32")
@@ -121,7 +124,7 @@ def network_of(
     return Network(
         backbone.spec,
         readout.taps,
-        "int8" if encoder and encoder.precision == "int8" else "float32",
+        precision,
         shortened(encoder.graph, blocks, only_pooled)
         if isinstance(encoder, GraphEncoder)
         else None,

@@ -45,7 +45,8 @@ def summarise(trials: list[Trial]) -> list[dict[str, Any]]:
             values = [trial[name] for trial in own if trial[name] is not None]
             row[name] = float(np.mean(values)) if values else None
             row[f"{name}_std"] = float(np.std(values, ddof=1)) if len(values) > 1 else None
-        rows.append(row | _against(ranked[0], own))
+        at_chance = 2 * sum(trial.get("at_chance", False) for trial in own) > len(own)
+        rows.append(row | _against(ranked[0], own) | {"at_chance": at_chance})
     return rows
 
 

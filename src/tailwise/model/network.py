@@ -39,9 +39,14 @@ class Network:
 
     spec: BackboneSpec
     taps: tuple[Tap, ...] | None  # None for the backbone's usual ones
-    precision: str  # float32 or int8: of the features that the model was fitted and scored on
+    precision: str  # float32, bf16 or int8: of the features that the model was fitted and scored on
     graph: bytes | None  # None if the backbone does not convert, or the file is too old
     weights: Callable[[], dict[str, NDArray[Any]]]  # read only when they are needed
     most_in_a_pair: int = MOST_IN_A_PAIR
     poolings: tuple[Pooling, ...] = ()
     only_pooled: bool = False  # the scorer reads nothing else, so the last blocks need not run
+
+    @property
+    def graph_precision(self) -> str:
+        """The arithmetic of the graph, which has no bf16 form."""
+        return "int8" if self.precision == "int8" else "float32"

@@ -32,7 +32,7 @@ def _backbone_encoder(network: Network, precision: str | None, device: str) -> E
             "This model was fitted on int8 features, so it runs on the CPU. "
             "--precision float32 uses the GPU, and changes a few close calls."
         )
-    if network.graph and precision == network.precision and (on_cpu or precision == "int8"):
+    if network.graph and precision == network.graph_precision and (on_cpu or precision == "int8"):
         return GraphEncoder(network.graph, network.spec, precision)
     if not (find_spec("tailwise.learning") and find_spec("torch")):
         raise TailwiseError(
@@ -47,11 +47,11 @@ def _backbone_encoder(network: Network, precision: str | None, device: str) -> E
 
 
 def chosen_precision(network: Network, asked: str | None) -> str:
-    if asked is None or (asked == "auto" and network.precision == "int8"):
+    if asked is None or (asked == "auto" and network.precision != "float32"):
         return network.precision
     if asked not in get_args(Precision):
         raise TailwiseError(f"--precision must be auto, float32, bf16 or int8, not {asked!r}.")
-    if (asked == "int8") != (network.precision == "int8"):
+    if asked not in ("auto", network.precision):
         warn(
             f"This model was fitted on {network.precision} features. In {asked}, a few "
             "answers will differ from those that its report scored."

@@ -27,6 +27,7 @@ _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f]|^[. ]|[. ]$')
 _DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$)", re.IGNORECASE)
 _LONGEST_NAME = 200  # bytes, which leaves room for a number and a suffix
 _RECORD = ".tailwise-sorted"  # the files that tailwise put there, as opposed to a person
+_JOURNAL = ".tailwise-sorting"  # changes to the record, until a sort ends and folds them in
 _TRAINED = ".tailwise-trained"  # a model has learnt from this folder, so its guesses are labels
 _SCHEMA = """
 CREATE TABLE files (name BLOB PRIMARY KEY, folded BLOB, digest TEXT, ours, claimed);
@@ -84,7 +85,9 @@ class Sorter(ExitStack):
         self._index.executescript(_SCHEMA)
         self._take_stock()
         self._save_record()
-        self._record = self.enter_context((self._top / _RECORD).open("a"))
+        # After a failure the journal stays, since it may know of one copy more than the index.
+        self.push(lambda failure, *_: None if failure else self._save_record())
+        self._journal = self.enter_context((self._top / _JOURNAL).open("w"))
         return self
 
     def place(self, location: str, record: dict[str, Any]) -> None:
@@ -122,7 +125,7 @@ class Sorter(ExitStack):
     def _take_stock(self) -> None:
         for file in filter(Path.is_file, self._top.glob("[!.]*/**/[!.]*")):
             self._note(file.relative_to(self._top).as_posix(), digest_of(file))
-        if (record := self._top / _RECORD).exists():
+        for record in filter(Path.exists, (self._top / _RECORD, self._top / _JOURNAL)):
             update = "UPDATE files SET ours = (digest = ?) WHERE name = ?"  # a later line wins
             with record.open(encoding="ascii") as lines:
                 whole = (json.loads(line) for line in lines if line.endswith("\n"))
@@ -132,10 +135,11 @@ class Sorter(ExitStack):
         rows = self._index.execute("SELECT name, digest FROM files WHERE ours ORDER BY name")
         with replacing(self._top / _RECORD) as scratch, scratch.open("w") as file:
             file.writelines(json.dumps([os.fsdecode(name), digest]) + "\n" for name, digest in rows)
+        (self._top / _JOURNAL).unlink(missing_ok=True)
 
     def _record_copy(self, name: str, digest: str) -> None:
         """An empty digest says that our copy has left that place."""
-        print(json.dumps([name, digest]), file=self._record, flush=True)
+        print(json.dumps([name, digest]), file=self._journal, flush=True)
 
     def _note(self, name: str, digest: str, ours: bool = False, claimed: bool = False) -> None:
         row = os.fsencode(name), os.fsencode(_folded(name)), digest, ours, claimed

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 
 from tailwise.console import counted
 from tailwise.files import write_text
-from tailwise.report import notes, shortcuts, taxa, wording
+from tailwise.report import chance, notes, shortcuts, taxa, wording
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
@@ -42,7 +42,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals.update(wording=wording, notes=notes, counted=counted)
+    environment.globals.update(chance=chance, wording=wording, notes=notes, counted=counted)
     environment.globals.update(taxa_notes=taxa, shortcut_warnings=shortcuts.shortcut_warnings)
     environment.filters.update(
         percent=wording.percent,

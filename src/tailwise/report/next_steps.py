@@ -9,6 +9,7 @@ from typing import Any
 from tailwise.config import DataOptions, Options, flag
 from tailwise.console import counted
 from tailwise.report import findings
+from tailwise.report.chance import is_at_chance
 from tailwise.report.classes import scored_classes
 from tailwise.report.findings import Confusions
 from tailwise.report.wording import percent
@@ -38,6 +39,9 @@ class Step:
 def next_steps(run: Run, confusions: Confusions | None = None) -> list[Step]:
     """Most promising first. The commands name the run as it was given."""
     on = _Advice(run, confusions or Confusions(run.rows(run_folder.PREDICTIONS)))
+    if is_at_chance(run.metrics):  # nothing that builds on this model would help
+        pixels = run.resolved["backbone"] == "pixels"
+        return [on.check_data(), *(on.stronger_model() if pixels else ())]
     steps = (on.stronger_model(), on.more_images(), on.check_labels(), on.pool(), on.use())
     return [step for some in steps for step in some]
 
@@ -52,6 +56,15 @@ class _Advice:
         self.classes = scored_classes(self.metrics, run.details["diagnosis"]["unscorable"])
         self.score = self.metrics["balanced_accuracy"]
         self.weak = self.score is not None and self.score < _GOOD
+
+    def check_data(self) -> Step:
+        why = (
+            "Look at some images of each class. If they are not what their labels say, correct the "
+            "folders or the table. If you cannot tell the classes apart either, crop to the "
+            "subject or merge the classes. If there are only a few, add more."
+        )
+        command = command_line(["tailwise", "review", self.name])
+        return Step("Check that the labels fit the pictures.", why, [command])
 
     def stronger_model(self) -> Iterator[Step]:
         backbone = self.config["backbone"]

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from tailwise.console import counted, printable, warn
-from tailwise.report import notes, wording
+from tailwise.report import chance, notes, wording
 from tailwise.report.findings import understated
 from tailwise.report.shortcuts import shortcut_warnings
 from tailwise.report.taxa import answers_by_rank, mistakes_by_rank
@@ -27,6 +27,8 @@ def say(*lines: str) -> None:
 
 
 def show_scores(metrics: dict[str, Any], *, just_trained: bool = True) -> None:
+    if verdict := chance.chance_warning(metrics):
+        say(verdict, "")
     say(wording.measured_on(metrics))
     if not metrics["images"]:
         return
@@ -132,6 +134,8 @@ def show_diagnosis(found: dict[str, Any]) -> None:
 
 
 def show_comparison(rows: list[dict[str, Any]]) -> None:
+    if all(row.get("at_chance") for row in rows):
+        say(chance.NO_METHOD_BEATS_IT, "")
     say(
         f"Scored {wording.SOURCES[rows[0]['evaluated_on']]}, "
         f"over {counted(rows[0]['seeds'], 'seed')}."

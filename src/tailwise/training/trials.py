@@ -10,6 +10,7 @@ from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import read_json, write_json
 from tailwise.learning.engine import Engine
 from tailwise.metrics._comparison import outcomes, summarise
+from tailwise.report.chance import is_at_chance
 from tailwise.report.pages import write_comparison
 from tailwise.runs import run_folder, run_writing
 from tailwise.runs.resuming import continuing
@@ -81,6 +82,7 @@ def _result(method: str, fitted: Fitted) -> dict[str, Any]:
         "evaluated_on": fitted.evaluated_on,
         **metrics["as_trained"],
         "calibrated_accuracy": metrics["balanced_accuracy"],
+        "at_chance": is_at_chance(metrics),
         "ece": metrics["ece"],
         "seconds": fitted.seconds,
         **outcomes(scored.labels, scored.ranking.best[:, 0], scored.units),
