@@ -6,8 +6,18 @@ from helpers import picture
 
 
 def write_clip(
-    path, frames, codec=None, rate=5, options=None, container=None, turn=0, began="", tags=()
+    path,
+    frames,
+    codec=None,
+    rate=5,
+    options=None,
+    container=None,
+    turn=0,
+    began="",
+    tags=(),
+    ticks=(),
 ):
+    """`ticks` give a variable rate: each frame's time, in steps of 1 / `rate`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     codec = codec or ("mjpeg" if path.suffix.lower() == ".avi" else "libx264")
     with av.open(str(path), "w", options=container or {}) as clip:
@@ -21,7 +31,10 @@ def write_clip(
                 stream.width, stream.height = image.size
                 if turn:
                     stream.set_display_rotation(turn)
-            clip.mux(stream.encode(av.VideoFrame.from_image(image)))
+            frame = av.VideoFrame.from_image(image)
+            if ticks:
+                frame.pts = ticks[number]
+            clip.mux(stream.encode(frame))
         clip.mux(stream.encode())
     return path
 

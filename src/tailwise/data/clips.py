@@ -1,9 +1,10 @@
 """A clip stands for some of its frames, each of which is an image with a location."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
+from typing import IO
 
 from tailwise.console import counted
 from tailwise.data import locations
@@ -33,16 +34,28 @@ def sampled_times(location: str) -> list[float]:
     """Empty unless it names a whole clip that can be read."""
     place = locations.parse(location)
     if place.time is None and video.is_clip(place.file) and (stamp := locations.stamp(location)):
-        return _times(place.file, stamp)
+        return _sampled(place.file, stamp)
     return []
 
 
+def frame_times(file: str) -> list[float]:
+    """List when each frame of a clip begins. The list is empty unless the clip can be read."""
+    stamp = locations.stamp(file) if video.is_clip(file) else None
+    return _remembered("clip-frames", video.frame_times, file, stamp) if stamp else []
+
+
 @lru_cache(4096)  # an input is gone through several times
-def _times(file: str, stamp: str) -> list[float]:
-    memo = Memo("clip")
+def _sampled(file: str, stamp: str) -> list[float]:
+    return _remembered("clip", video.sample_times, file, stamp)
+
+
+def _remembered(
+    kind: str, read: Callable[[IO[bytes]], list[float]], file: str, stamp: str
+) -> list[float]:
+    memo = Memo(kind)
     times: list[float] = memo.recall({file: stamp}).get(file, [])
     if not times:
         with suppress(OSError, Refused), open(file, "rb") as opened:
-            times = video.sample_times(opened)
+            times = read(opened)
             memo.remember([(file, stamp, times)])
     return times

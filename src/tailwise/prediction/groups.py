@@ -1,9 +1,8 @@
 """One answer for each group of an input, gathered as its images go by."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from statistics import mode
 
 import numpy as np
 
@@ -11,102 +10,127 @@ from tailwise.answers.answering import Answering
 from tailwise.answers.groups import GroupSums
 from tailwise.answers.out_of_fold import Logits
 from tailwise.answers.records import FIELDS, Record
+from tailwise.answers.sightings import NO_CLASS, find_sightings
 from tailwise.arrays import Mask
 from tailwise.data.capture.times import seconds_of, time_cell
 from tailwise.prediction.checks import CHECK_FIELDS, with_check
 from tailwise.prediction.stream import Job, Scored
 from tailwise.prediction.units import Units
 
-# A second class is named if two images show it confidently, or if one leaves no doubt.
-_CONFIDENT, _CERTAIN, _SIGHTINGS = 0.8, 0.99, 2
-
 
 @dataclass(slots=True)
 class _Group:
     name: str
     path: str  # of its first image
-    camera: str
+    camera: str  # likewise
     images: int = 0
     start: datetime | None = None
     end: datetime | None = None
-    labels: tuple[str, ...] = ()  # that people gave its images
-    shown: tuple[str, ...] = ()  # the model's sightings, in images that nobody checked
-    overruled: tuple[str, ...] = ()
 
 
 class Groups:
-    """In the order of their first images. `found` is the word for one that has no given name."""
+    """The groups come in the order of their first images. Call `begin`, then `add` each image."""
 
-    def __init__(self, answering: Answering, found: str) -> None:
-        self.answering, self._found, model = answering, found, answering.model
+    def __init__(
+        self, answering: Answering, classes: Sequence[str], found: str, boxes: bool, mixed: bool
+    ) -> None:
+        """`found` is the word for a group with no given name.
+
+        A `mixed` group, such as a visit, may hold several subjects. In others, such as tracks, all
+        the images vote on one answer, and a second subject counts only on a person's word.
+        """
+        self.answering, self._classes, self._found, self._mixed = answering, classes, found, mixed
         about = ["group", "camera", "images", "start", "end"]
-        self.columns = [*about, *FIELDS, "also", *CHECK_FIELDS, *answering.fields]
-        self._sums = GroupSums(len(model.classes), model.background_number)
+        found_too = ["also", *(["individuals"] if boxes else [])]
+        self.columns = [*about, *FIELDS, *found_too, *CHECK_FIELDS, *answering.fields]
+        self._sums = GroupSums(len(answering.model.classes), answering.model.background_number)
         self._groups: list[_Group] = []
-        self._settled: list[bool] = []
 
     def __len__(self) -> int:
         return len(self._groups)
 
-    def add(self, some: Scored, records: list[Record], units: Units) -> Iterator[str]:
-        """`units` are those of these images. Yields the name of each one's group."""
+    def begin(self, units: Units) -> None:
+        """Give each group a row of sums, followed by one for each second subject of the model's."""
+        seen, places = find_sightings(
+            units.groups, units.images, self.answering.model.background_number
+        )
+        self._units, self._seen = units, seen
+        apart = seen.clear & ~seen.main & ~seen.checked & self._mixed
+        settled = np.bincount(units.groups, units.settled) > 0
+        rows = np.append(np.where(apart, len(settled) + apart.cumsum() - 1, -1), -1)[places]
+        self._rows = np.where(rows < 0, units.groups, rows)
+        self._settled = np.append(settled, np.zeros(apart.sum(), bool))
+
+    def add(self, some: Scored, records: list[Record], at: slice) -> Iterator[str]:
+        """Take in the images that lie `at` these places, and yield the name of each one's group."""
+        units = self._units
         # The model answers for a group by the images that nobody has found to be background.
-        voting = some.read & (units.settled | np.array([not job.label for job in some.jobs]))
-        rows = voting[some.read]
-        self._sums.add(units.groups[voting], some.logits[rows], some.familiarity[rows])
-        for place, (job, record) in enumerate(zip(some.jobs, records, strict=True)):
+        voting = some.read & (units.settled[at] | (units.images.labels[at] == NO_CLASS))
+        scores = some.logits[voting[some.read]], some.familiarity[voting[some.read]]
+        self._sums.add(self._rows[at][voting], *scores, units.images.answers[at][voting])
+        for place, (job, record) in enumerate(zip(some.jobs, records, strict=True), at.start):
             if (number := int(units.groups[place])) == len(self._groups):
                 name = job.group if units.given[place] else f"{self._found}-{number + 1}"
                 self._groups.append(_Group(name, job.fields["path"], job.capture.camera))
-                self._settled.append(bool(units.settled[place]))
             _note(self._groups[number], job, record)
             yield self._groups[number].name
 
     def unchecked(self) -> Mask:
         """Of the rows of `batches`, those that only the model answers."""
         scored = self._sums.sizes() > 0
-        return ~np.array(self._settled[: len(scored)], bool)[scored]
+        return ~self._settled[: len(scored)][scored]
 
     def batches(self) -> Iterator[Logits]:
-        return self._sums.batches(self.answering.model.likeness)
+        return self._sums.batches(self.answering.model.likeness, self.answering.prior.log)
 
     def settle_prior(self) -> None:
         self.answering.settle_prior(self.batches(), len(self.unchecked()))
 
     def records(self) -> Iterator[Record]:
+        """Yield each group's row. Its `others` hold a short record for each subject in `also`."""
         answers = (record for batch in self.batches() for record in self.answering.records(*batch))
-        sizes, background = iter(self._sums.sizes().tolist()), self.answering.model.background
-        for group, settled in zip(self._groups, self._settled, strict=True):
+        sizes = iter(self._sums.sizes().tolist())
+        for number, group in enumerate(self._groups):
             scored = next(sizes, 0)
             record = next(answers) if scored else self.answering.failure("no image was answered")
-            subjects = [label for label in group.labels if label != background]
-            label = mode(subjects or group.labels) if settled else ""
-            record = with_check(record, label, self.answering)
-            seen = {name for name in group.shown if group.shown.count(name) >= _SIGHTINGS}
-            standing = seen - set(group.overruled)
-            also = sorted({*subjects, *standing} - {background, record["predicted"]})
-            yield record | {
+            yield self._with_subjects(record, number) | {
                 "group": group.name,
                 "camera": group.camera,
                 "images": group.images,
                 "start": time_cell(group.start),
                 "end": time_cell(group.end),
                 "path": group.path,
-                "also": also or None,
-                "also_checked": [name for name in also if name in subjects],
             }
+
+    def counted(self) -> Iterator[Record]:
+        """Yield a record for each time that a group counts, which is once for each subject."""
+        for record in self.records():
+            yield record
+            yield from (other for other in record["others"] if self._mixed or other["checked"])
+
+    def _with_subjects(self, record: Record, group: int) -> Record:
+        seen, background = self._seen, self.answering.model.background
+        places = {self._classes[seen.classes[at]]: at for at in seen.of_group(group)}
+        named = (name for name, at in places.items() if seen.main[at] and seen.checked[at])
+        label = next(named, background or "") if self._settled[group] else ""
+        record = with_check(record, label, self.answering)
+        individuals = {name: int(seen.individuals[at]) or None for name, at in places.items()}
+        others = [
+            {"status": "ok", "predicted": name, "checked": bool(seen.checked[at])}
+            | {"individuals": individuals[name]}
+            for name, at in sorted(places.items())
+            if seen.clear[at] and name != record["predicted"]
+        ]
+        is_empty = background and record["predicted"] == background
+        return record | {
+            "also": [other["predicted"] for other in others] or None,
+            "individuals": 0 if is_empty else individuals.get(record["predicted"]),
+            "others": others,
+        }
 
 
 def _note(group: _Group, job: Job, record: Record) -> None:
-    """`record` is the model's own."""
     group.images += record["status"] != "error"
     if time := job.capture.time:
         group.start = min(group.start or time, time, key=seconds_of)
         group.end = max(group.end or time, time, key=seconds_of)
-    answer = record["predicted"]
-    if job.label:
-        group.labels += (job.label,)
-        if answer not in (job.label, *group.overruled):
-            group.overruled += (answer,)
-    elif answer and record["confidence"] >= _CONFIDENT and group.shown.count(answer) < _SIGHTINGS:
-        group.shown += (answer,) * (_SIGHTINGS if record["confidence"] >= _CERTAIN else 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from tailwise.prediction.observations import DEPLOYMENT
 from tailwise.prediction.options import PredictOptions
 from tailwise.prediction.predictor import Predictor
 from tailwise.prediction.stream import Job, Scored, Stream
+from tailwise.prediction.timelapse import choice_shares
 from tailwise.prediction.unit_finder import UnitFinder
 from tailwise.prediction.units import Units, find_units
 from tailwise.prediction.whole_frames import check_boxes, needs_a_box
@@ -47,7 +49,7 @@ class InputAnswers(ExitStack):
         check_boxes(model, listing.has_boxes, reading)
         self._boxes_only, self._counts = needs_a_box(model, reading), bool(options.counts)
         self.answering = predictor.answering(options, reading.encoding)
-        self.discarding = None
+        self.discarding, self._for_timelapse = None, options.format == "timelapse"
         if options.max_missed is not None:
             self.discarding = Discarding.of(model, options.max_missed)
         labels = labels_for(run, options.labels, reading.encoding)
@@ -67,24 +69,32 @@ class InputAnswers(ExitStack):
             or (options.counts and (listing.has_groups or listing.has_clips))
         ):
             by_groups = predictor.answering(options, reading.encoding, groups=True)
-            self.groups = Groups(by_groups, "visit" if self.gap else "burst")
+            found, mixed = "visit" if self.gap else "burst", self.gap is not None
+            mixed |= not listing.has_groups
+            self.groups = Groups(by_groups, self.classes, found, listing.has_boxes, mixed)
         self._set_columns()
 
     def images(
         self, advance: Callable[[int], None] = lambda _: None
     ) -> Iterator[tuple[Job, Record]]:
         scored, units = self._scored(advance)
+        if self.groups is not None and units:
+            self.groups.begin(units)
         done = 0
         for some in scored:
-            own = units[done : (done := done + len(some.jobs))] if units else None
+            at = slice(done, done := done + len(some.jobs))
             records = [record for _, record in self._stream.records([some])]
-            if self.groups is not None and own:
-                for record, name in zip(records, self.groups.add(some, records, own), strict=True):
+            if self.groups is not None:
+                for record, name in zip(records, self.groups.add(some, records, at), strict=True):
                     record["group"] = name
-            for place, (job, record) in enumerate(zip(some.jobs, records, strict=True)):
+            if self._for_timelapse:
+                shares = choice_shares(some.logits, self.answering)
+                for record, own in zip(compress(records, some.read), shares, strict=True):
+                    record["shares"] = own
+            for place, (job, record) in enumerate(zip(some.jobs, records, strict=True), at.start):
                 row = with_check(record, job.label, self.answering) if self.checks else record
-                if self.discarding and own:
-                    row["discard"] = bool(own.discard[place]) and row["status"] == "ok"
+                if self.discarding and units:
+                    row["discard"] = bool(units.discard[place]) and row["status"] == "ok"
                 yield job, self.totals.add(row | {"time": time_cell(job.capture.time)})
         if self.groups is not None:
             self.groups.settle_prior()
@@ -96,7 +106,7 @@ class InputAnswers(ExitStack):
             batches = self._stream.batches
             return count_classes("images", self.answering, held_out, batches, rows, self.totals)
         totals = Totals()
-        for record in groups.records():
+        for record in groups.counted():
             totals.add(record)
         rows = groups.unchecked()
         return count_classes("groups", groups.answering, held_out, groups.batches, rows, totals)
@@ -158,5 +168,7 @@ class InputAnswers(ExitStack):
         within_groups = self.gap is not None or bool(self.discarding)
         with UnitFinder(self.captures, self._predictor.encoder.widths[-1], within_groups) as finder:
             scored = self._stream.scored(finder.watching(chunks))
-            units = find_units(scored, self.answering, finder, self.gap, self.discarding)
+            units = find_units(
+                scored, self.answering, self.classes, finder, self.gap, self.discarding
+            )
         return self._stream.replay(), units

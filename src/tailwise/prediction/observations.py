@@ -63,11 +63,12 @@ class Observations:
             deployment = job.fields.get(DEPLOYMENT) or job.capture.camera
             first = self._deployments.setdefault(record["group"], deployment)
             box = relative_box(job.location) if record["status"] != "error" else None
+            is_subject_box = bool(box) and record["predicted"] not in (None, self._background)
             media = job.fields.get("mediaID") or path_below(file_of(job.location), self._root)
             yield {
                 **self._event(record["group"], first, time, time),
                 DEPLOYMENT: deployment,
-                **self._answer(record),
+                **self._answer(record | {"individuals": int(is_subject_box)}),
                 **dict(zip(_BOX, box or (), strict=False)),
                 "observationLevel": "media",
                 "mediaID": media,
@@ -78,11 +79,7 @@ class Observations:
             if not (deployment := self._deployments.get(group["group"])):
                 continue
             event = self._event(group["group"], deployment, group["start"], group["end"])
-            others = (
-                {"status": "ok", "predicted": name, "checked": name in group["also_checked"]}
-                for name in group["also"] or ()
-            )
-            for answer in (group, *others):
+            for answer in (group, *group["others"]):
                 yield event | self._answer(answer) | {"observationLevel": "event"}
 
     def _event(self, name: str, deployment: str, start: str, end: str) -> Record:
@@ -106,6 +103,7 @@ class Observations:
         answer = {
             "observationType": "human" if kind == "person" else kind,
             "scientificName": name if kind == "animal" else None,
+            "count": record.get("individuals") or None,
         }
         if record.get("checked"):
             return answer | {"classificationMethod": "human"}

@@ -1,6 +1,7 @@
 """Writing rows as CSV, JSON Lines, Excel or Parquet, a few at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
@@ -14,6 +15,7 @@ from tailwise.runs.outputs import Output
 Row = dict[str, Any]
 
 _EXCEL_ROWS, _EXCEL_CELL = 1_048_575, 32_767
+_TIME_WIDTH = 20
 _PARQUET_ROWS_AT_ONCE = 8192
 
 
@@ -37,7 +39,10 @@ def check_rows(out: Path, rows: int) -> None:
 def write_table(
     out: Output, columns: list[str], rows: Iterable[Row], types: dict[str, type]
 ) -> None:
-    """`types` names the columns that are not text: float, int, bool, or list (of text)."""
+    """`types` names the columns that are not text: float, int, bool, datetime or list (of text).
+
+    A datetime is given as text, and stays so in every format but Excel's.
+    """
     with out.writing() as scratch:
         _WRITERS[out.suffix](scratch, columns, iter(rows), types)
 
@@ -56,11 +61,15 @@ def _json_lines(out: Path, columns: list[str], rows: Iterator[Row], _: dict[str,
 def _excel(out: Path, columns: list[str], rows: Iterator[Row], types: dict[str, type]) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.utils import get_column_letter
 
     book = Workbook(write_only=True)
     book.properties.creator = "tailwise"
     sheet = book.create_sheet()
     sheet.freeze_panes = "A2"
+    for number, column in enumerate(columns, 1):
+        if types.get(column) is datetime:  # which would show as #### in a narrower column
+            sheet.column_dimensions[get_column_letter(number)].width = _TIME_WIDTH
 
     def cell(value: Any) -> Any:
         if not isinstance(value, str) or not value:
@@ -77,8 +86,11 @@ def _excel(out: Path, columns: list[str], rows: Iterator[Row], types: dict[str, 
 
     try:
         sheet.append([cell(column) for column in columns])
+        times = [column for column, kind in types.items() if kind is datetime]
         for row in _lists_as_json(rows, types):
-            sheet.append([cell(row.get(column)) for column in columns])
+            # Excel has no time zones, so it gets the camera's own clock.
+            cells = row | {c: datetime.fromisoformat(row[c][:19]) for c in times if row.get(c)}
+            sheet.append([cell(cells.get(column)) for column in columns])
     finally:
         sheet.close()
     book.save(out)
@@ -89,7 +101,7 @@ def _parquet(out: Path, columns: list[str], rows: Iterator[Row], types: dict[str
     from pyarrow.parquet import ParquetWriter
 
     kinds = {float: pa.float64(), int: pa.int64(), bool: pa.bool_(), str: pa.string()}
-    kinds[list] = pa.list_(pa.string())
+    kinds |= {list: pa.list_(pa.string()), datetime: pa.string()}
     fields = [(_encodable(column), kinds[types.get(column, str)]) for column in columns]
     schema = pa.schema(fields)
     with (

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,7 @@ _TYPES: dict[str, type] = {
     **{f"confidence{rank}": float for rank in RANKS},
     **{"nearest_confidence": float, "unfamiliarity": float, "candidates": list, "images": int},
     **{"checked": bool, "discard": bool, "also": list, "taxon_confidence": float},
+    **{"individuals": int, "time": datetime, "start": datetime, "end": datetime},
 }
 
 

@@ -1,7 +1,8 @@
 """Clips, through PyAV. Times are in seconds from the first frame."""
 
 import math
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -25,21 +26,19 @@ def is_clip(file: str) -> bool:
     return file.lower().endswith(SUFFIXES)
 
 
+def frame_times(file: IO[bytes]) -> list[float]:
+    """List when each frame begins, which need not be at even steps. Nothing is decoded."""
+    with _opened(file) as stream:
+        ticks = list(_ticks(stream))
+        _checked_span(stream, ticks)
+        first, unit = min(at for at, _ in ticks), stream.time_base
+        return sorted((at - first) * unit.numerator / unit.denominator for at, _ in ticks)
+
+
 def sample_times(file: IO[bytes]) -> list[float]:
     """One a second, or fewer in a long clip and more in a short one. Nothing is decoded."""
     with _opened(file) as stream:
-        frames, first, last, cut = 0, math.inf, -math.inf, False
-        for packet in stream.container.demux(stream):
-            at = packet.dts if packet.pts is None else packet.pts
-            if packet.size and at is not None and not packet.is_discard:
-                frames, cut = frames + 1, packet.is_corrupt
-                first, last = min(first, at), max(last, at)
-        if not frames:
-            raise Refused("damaged (it has no frames)")
-        span = float((last - first) * stream.time_base)
-        interval = span / max(1, frames - 1)
-        if cut or (frames < stream.frames and span + interval < _declared(stream) - _MOST_MISSING):
-            raise Refused(f"damaged (it is cut short after {span:.1f} seconds)")
+        span, interval = _checked_span(stream, _ticks(stream))
     length = span + interval
     step = max(interval, length / MOST_FRAMES, min(1, length / _FEWEST_FRAMES), _ROUNDING)
     return [round(number * step, 3) for number in range(int((span + _ROUNDING / 2) / step) + 1)]
@@ -55,13 +54,14 @@ def frame_at(file: IO[bytes], time: float) -> Image.Image:
     raise Refused(f"the clip has no frame at {time:g} seconds")
 
 
-def frame_rate(file: IO[bytes]) -> float:
-    with _opened(file) as stream:
-        return float(stream.average_rate or stream.guessed_rate or 1)
+def frame_rate(times: Sequence[float]) -> float:
+    """Return the mean rate of frames that begin at these times, or 0 if there are none."""
+    return round(max(1, len(times) - 1) / (times[-1] or 1), 6) if times else 0.0
 
 
-def frame_number(time: float, rate: float) -> int:
-    return int((time + _ROUNDING) * rate)
+def frame_number(time: float, times: Sequence[float]) -> int:
+    """Count the frames before the one that is showing at this time."""
+    return max(0, bisect_right(times, time + _ROUNDING) - 1)
 
 
 def tags(file: IO[bytes]) -> dict[str, str]:
@@ -89,6 +89,28 @@ def _opened(file: IO[bytes]) -> Iterator[Any]:
             yield stream
     except av.FFmpegError as error:
         raise Refused("damaged, or not a video in a known format") from error
+
+
+def _ticks(stream: Any) -> Iterator[tuple[int, bool]]:
+    """Yield each frame's time in the stream's own units, and whether the frame is damaged."""
+    for packet in stream.container.demux(stream):
+        at = packet.dts if packet.pts is None else packet.pts
+        if packet.size and at is not None and not packet.is_discard:
+            yield at, packet.is_corrupt
+
+
+def _checked_span(stream: Any, ticks: Iterable[tuple[int, bool]]) -> tuple[float, float]:
+    """Return the seconds from the first frame to the last, and between two. Refuse a cut clip."""
+    frames, first, last, cut = 0, math.inf, -math.inf, False
+    for at, is_corrupt in ticks:
+        frames, first, last, cut = frames + 1, min(first, at), max(last, at), is_corrupt
+    if not frames:
+        raise Refused("damaged (it has no frames)")
+    span = float((last - first) * stream.time_base)
+    interval = span / max(1, frames - 1)
+    if cut or (frames < stream.frames and span + interval < _declared(stream) - _MOST_MISSING):
+        raise Refused(f"damaged (it is cut short after {span:.1f} seconds)")
+    return span, interval
 
 
 def _declared(stream: Any) -> float:

@@ -5,12 +5,14 @@ SpeciesNet writes MegaDetector's detections under other names.
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tailwise.console import counted
+from tailwise.data.clips import frame_times
+from tailwise.data.decoders.video import is_clip
 from tailwise.data.documents import Shelf, read_document
 from tailwise.data.file_index import loose, parts_of
 from tailwise.data.finding import Finder, Mention
@@ -51,24 +53,29 @@ class _Results:
     def __iter__(self) -> Iterator[Mapping[str, Any]]:
         return self._document.get(self._section)
 
-    def boxes(self, image: Mapping[str, Any]) -> list[Box]:
-        """The animals; where there are none, the people and vehicles."""
+    def boxes(self, image: Mapping[str, Any], file: str) -> list[Box]:
+        """The animals in a file; where there are none, the people and vehicles."""
         sure = [
             detection
             for detection in image.get("detections") or ()
             # By the format, a category that it does not list is no detection.
-            if float(detection["conf"]) >= self._threshold
+            # AddaxAI marks those that a person has verified, whatever their confidence.
+            if (float(detection["conf"]) >= self._threshold or detection.get("verified") is True)
             and str(detection["category"]) in self._kinds
         ]
         animals = [d for d in sure if self._kinds[str(d["category"])] == "animal"]
-        boxes = (_box(detection, image) for detection in animals or sure)
+        times = frame_times(file) if sure else []
+        boxes = (_box(detection, image, times) for detection in animals or sure)
         return list(dict.fromkeys(boxes))
 
 
-def _box(detection: Mapping[str, Any], image: Mapping[str, Any]) -> Box:
+def _box(detection: Mapping[str, Any], image: Mapping[str, Any], times: Sequence[float]) -> Box:
+    """`times` are those of a clip's frames, which know better than a mean rate."""
     box = box_of(detection["bbox"], True)
     if (frame := detection.get("frame_number")) is None:
         return box
+    if 0 <= int(frame) < len(times):
+        return box._replace(time=times[int(frame)])
     if (rate := float(image.get("frame_rate") or 0)) <= 0:
         return BAD_BOX  # its frame cannot be found
     return box._replace(time=int(frame) / rate)
@@ -80,8 +87,9 @@ def _threshold(info: Mapping[str, Any] | None) -> float:
     advice = info.get("detector_metadata") or {}
     if (typical := advice.get("typical_detection_threshold")) is not None:
         return float(typical)
+    named = info.get("detector") or (info.get("addaxai") or {}).get("detection_model")
     # The format says that a file which names no detector is from version 4.
-    detector = advice.get("megadetector_version") or info.get("detector") or "v4"
+    detector = advice.get("megadetector_version") or named or ("v5" if "addaxai" in info else "v4")
     return _OLDER_THRESHOLD if _OLDER.search(str(detector)) else _THRESHOLD
 
 
@@ -115,7 +123,9 @@ class MegaDetector(Annotated):
             yield {name: v for name, v in image.items() if name != "detections"} | {"": image}
 
     def marks(self, image: Mapping[str, Any]) -> list[Mark]:
-        return [Mark("", box) for box in self._results.boxes(image[""])]
+        name = str(image[self._results.path_field])
+        file = self.finder(name) if is_clip(name) else ""
+        return [Mark("", box) for box in self._results.boxes(image[""], file)]
 
     def __iter__(self) -> Iterator[Listed]:
         return (_failed(r) if r.name in self._failures else r for r in super().__iter__())
@@ -134,9 +144,10 @@ class Detected(Reader):
         results = _Results(self._path, document)
         with malformed(self._path, results.format):
             find = self._finder(results)
+            files = ((find(image[results.path_field]), image) for image in results)
             self._boxes = Shelf(
-                ("", find(i[results.path_field]), None if _has_failed(i) else results.boxes(i))
-                for i in results
+                ("", file, None if _has_failed(image) else results.boxes(image, file))
+                for file, image in files
             )
         found = [next(self._boxes.get("", record.location), False) for record in images]
         if (unlisted := found.count(False)) == len(found):
