@@ -10,10 +10,10 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from helpers import picture
+from label_files import BOX, FRAME, labelme, put, voc, xmp, yolo
 from PIL import Image
 from pydicom import Dataset, uid
 
-FRAME, BOX = (80, 40), (20, 10, 16, 16)
 FRACTIONS = (0.25, 0.25, 0.2, 0.4)
 
 
@@ -259,6 +259,45 @@ def cvat(root):
     )
     (root / "annotations.xml").write_text(f"<annotations><meta/>{images}</annotations>")
     return root, {}, root / "annotations.xml"
+
+
+@export("boxes", "splits")
+def yolo_by_split(root):
+    for shot, _ in save(root, "{split}/images/{id}.png", framed=True):
+        put(root / shot.split / f"labels/{shot.id}.txt", yolo(int(shot.label == "fox")))
+    put(root / "data.yaml", "train: ../train/images\ntest: ../test/images\nnames: [roe deer, fox]")
+    return root
+
+
+@export("boxes", "splits")
+def yolo_outlines(root):
+    for shot, _ in save(root, "images/{split}/{id}.png", framed=True):
+        put(root / f"labels/{shot.split}/{shot.id}.txt", yolo(int(shot.label == "fox"), True))
+    config = "train: images/train\ntest: images/test\nnames:\n  0: roe deer\n  1: fox"
+    return put(root / "survey.yaml", config)
+
+
+@export("boxes", "splits")
+def pascal_voc(root):
+    for shot, _ in save(root, "JPEGImages/{id}.png", framed=True):
+        put(root / f"Annotations/{shot.id}.xml", voc(shot.label))
+    for split in ("train", "test"):
+        put(root / f"ImageSets/Main/{split}.txt", "\n".join(shot.id for shot in of(split)))
+    return root
+
+
+@export("boxes", "splits")
+def labelme_files(root):
+    for shot, _ in save(root, "{split}/{id}.png", framed=True):
+        put(root / shot.split / f"{shot.id}.json", labelme(shot.label))
+    return root
+
+
+@export()
+def keywords(root):
+    for shot, name in save(root):
+        put(root / f"{name}.xmp", xmp(f"Species|{shot.label}", f"Site|{shot.site}"))
+    return root
 
 
 def coco_of(shots, fields=lambda shot: {}, **annotation):

@@ -33,13 +33,13 @@ def test_the_first_lines_say_what_was_found_and_left_out(tmp_path, capsys):
         "Found 2 classes: 'fox' (3), 'deer' (2).",
         "Left out 2, not an image (.nef): 1 in 'fox', 1 in 'lynx/may'.",
         "Left out 1, not an image (.cr2): 1 in 'lynx'.",
-        "Left out 1, not an image (.zip): 1 in 'owl'.",
+        "Left out 1, an archive: 1 in 'owl'.",
         "Left out 1, not an image in a known format: 1 in 'fox'.",
         "No image in 'empty', 'lynx', 'owl'.",
     ]
     raw, packed, _ = found["warnings"]
     assert all(word in raw for word in ("'lynx'", "2 files", ".cr2, .nef", "Convert"))
-    assert all(word in packed for word in ("'owl'", "Unpack"))
+    assert all(word in packed for word in ("'owl/all.zip'", "Unpack"))
     Inputs([tmp_path], DataOptions())
     assert "No image in 'empty', 'lynx', 'owl'" in capsys.readouterr().err
     with pytest.raises(TailwiseError, match="Convert"):
@@ -169,8 +169,66 @@ def test_classes_in_one_cell_are_left_out_or_named(tmp_path, column, cells, kept
     assert f"'{cells[0]}'" in found["warnings"][0]
 
 
+@pytest.mark.parametrize(
+    ("cells", "kept"),
+    [
+        (["0 5", "16 0"], 0),
+        (["0 27"], 0),
+        (["5;7;8"], 0),
+        (["0, 9"], 0),
+        (["2,5"], 1),
+        (["5 mm"], 1),
+    ],
+)
+def test_several_numbers_in_one_cell_are_no_class(tmp_path, cells, kept):
+    rows = [(f"{n}.png", label) for n, label in enumerate(["0", "5", "16", *cells])]
+    write(tmp_path, *(name for name, _ in rows))
+    assert len(inspect(table(tmp_path / "t.csv", "image Target", rows))["classes"]) == 3 + kept
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "shown"),
+    [
+        ("lynx.zip", "an archive", "'lynx.zip'"),
+        ("lynx.tar.xz", "an archive", "'lynx.tar.xz'"),
+        ("lynx.7z.001", "an archive", "'lynx.7z.001'"),
+        ("fox/more.RAR", "an archive", "'fox/more.RAR'"),
+        ("fox.tar.gz", "an archive", None),
+        ("lynx/.7.jpg.icloud", "cloud placeholder", "'lynx/7.jpg'"),
+        ("fox/7.jpg.nextcloud", "cloud placeholder", "'fox/7.jpg.nextcloud'"),
+        ("lynx.lnk", "shortcut", "'lynx.lnk'"),
+        ("lynx.dvc", "DVC", "dvc pull"),
+        ("lynx.zip.crdownload", "unfinished download", "'lynx.zip.crdownload'"),
+    ],
+)
+def test_what_stands_for_images_is_named(tmp_path, name, cause, shown):
+    found = inspect(write(write_folder(tmp_path, {"fox": 2, "deer": 2}), name))
+    (row,) = found["left_out"]
+    assert cause in row["reason"]
+    said = "".join(warning for warning in found["warnings"] if cause in warning)
+    assert shown in said if shown else not said
+
+
+def test_files_that_are_not_here_give_their_cause(tmp_path):
+    root = write(write_folder(tmp_path / "data", {"fox": 3, "deer": 3}), "fox/.7.jpg.icloud")
+    (root / "lynx").symlink_to("../unplugged/lynx")
+    (root / "fox/8.jpg").symlink_to("gone.jpg")
+    for name in ("fox/9.jpg", "fox/9.mp4", "../all.parquet"):
+        (root / name).write_text("version https://git-lfs.github.com/spec/v1\nsize 52000\n")
+    assert "'lynx' (a link to" in inspect(root)["warnings"][0]
+    causes = {"lynx/1.jpg": "a link", "fox/8.jpg": "a link", "fox/7.jpg": "a cloud"}
+    causes |= {"fox/9.jpg": "a Git LFS", "fox/9.mp4": "a Git LFS"}
+    rows = [(file, file.parent.name) for file in root.glob("*/0-*")] + [(n, "x") for n in causes]
+    skipped = inspect(table(root / "t.csv", "path label", rows))["skipped"]
+    reasons = {file["path"].removeprefix(f"{root}/"): file["reason"] for file in skipped}
+    assert {name: reasons[name][: len(cause)] for name, cause in causes.items()} == causes
+    with pytest.raises(TailwiseError, match="git lfs pull"):
+        inspect(tmp_path / "all.parquet")
+
+
 FOLDERS = ["", "a/", "b/", "a/deep/", "#recycle/a/", ".git/", "unlabeled/", "b/masks/", "c/"]
 NAMES = ["1.png", "2.PNG", "1_mask.png", "broken.png", "._1.png", "3.NEF", "notes.md"]
+NAMES += ["all.zip", ".4.png.icloud"]
 FILES = st.tuples(st.sampled_from(FOLDERS), st.sampled_from(NAMES)).map("".join)
 ROWS = st.lists(st.tuples(FILES, st.sampled_from(["x", "y", "", "#N/A", "x;y"])), max_size=5)
 

@@ -10,6 +10,7 @@ from helpers import command, picture, run_process, write_folder
 from PIL import Image
 
 from tailwise import TailwiseError, inspect
+from tailwise.data.absent import BROKEN_LINK
 
 
 def test_the_class_is_the_first_folder_even_when_called_train(tmp_path):
@@ -60,7 +61,7 @@ def test_links_loops_accents_and_a_read_only_folder(tmp_path):
     before = sorted(tmp_path.rglob("*"))
     found = inspect(root)
     assert found["classes"] == {"é": 3, "a b": 2}
-    assert [file["reason"] for file in found["skipped"]] == ["file not found"]
+    assert [file["reason"] for file in found["skipped"]] == [BROKEN_LINK]
     assert sorted(tmp_path.rglob("*")) == before
 
 

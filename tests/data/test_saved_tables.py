@@ -1,8 +1,10 @@
 """Tables as spreadsheets save them."""
 
+import numpy as np
 import openpyxl
 import pytest
 from exports import SHOTS, of, save, table
+from helpers import picture
 
 from tailwise import TailwiseError, inspect
 from tailwise.config import DataOptions
@@ -102,3 +104,27 @@ def test_every_sheet_is_read_or_named(tmp_path):
     (warning,) = found["warnings"]
     assert warning.startswith("Nothing is read from 'Notes', 'Old' in")
     assert inspect(workbook(tmp_path / "t.xlsx", May=train, June=test))["classes"] == ALL
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ('"","path","label","note"', '"{n}","{n}.png",{label},"a, NA,\n""b"""'),
+        ('"path";"label";"n"', '"{n}.png";{label};NA'),
+        ('"path"\t"label"', '"{n}"\t"{n}.png"\t{label}'),
+        ('"label","id"', "{label},{n}"),
+    ],
+    ids=["write.csv", "write.csv2", "write.table", "numbers"],
+)
+def test_a_bare_na_among_quoted_text_is_missing(tmp_path, header, row):
+    labels, random = ['"a"', '"a"', '"NA"', '"b"', "NA", "NULL"], np.random.default_rng(0)
+    for n in range(len(labels)):
+        picture("a", random).save(tmp_path / f"{n}.png")
+    rows = (row.format(n=n, label=label) for n, label in enumerate(labels))
+    (tmp_path / "t.csv").write_text("\r\n".join([header, *rows]))
+    found = inspect(tmp_path / "t.csv")
+    assert found["classes"] == {"a": 2, "NA": 1, "b": 1}
+    assert [file["reason"] for file in found["skipped"]] == ["empty label"] * 2
+    assert not any("'NA' is read" in warning for warning in found["warnings"])
+    table(tmp_path / "t.csv", "path label", [("0.png", "a"), ("1.png", "NA")])
+    assert "'NA' is read as a class" in inspect(tmp_path / "t.csv")["warnings"][0]

@@ -4,6 +4,8 @@ import json
 
 import pytest
 from helpers import write_folder
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tailwise import TailwiseError
 from tailwise.config import DataOptions
@@ -125,3 +127,49 @@ def test_camtrap_dp_gives_its_ranks(tmp_path):
     found = found_in(tmp_path / "datapackage.json")
     assert found.lineages["Anas acuta"] == ["Anas", "Anatidae"]
     assert found.broad_classes == {"Anas": 0}
+
+
+ANIMALS = {
+    "name": "fox wolf cat tit pecker",
+    "id": "1 2 3 4 5",
+    "genus": "Vulpes Canis Felis Parus Dendrocopos",
+    "species": "vulpes lupus catus major major",
+    "family": "Canidae Canidae Felidae Paridae Picidae",
+    "order": "Carnivora Carnivora Carnivora Passeriformes Piciformes",
+    "class": "Mammalia Mammalia Mammalia Aves Aves",
+}
+
+
+@given(st.permutations(list(ANIMALS)))
+def test_known_ranks_and_the_classes_may_come_in_any_order(tmp_path_factory, columns):
+    rows = zip(*([column, *ANIMALS[column].split()] for column in columns), strict=True)
+    text = "\n".join(map(",".join, rows))
+    found = read(tmp_path_factory.mktemp("taxa"), text, ANIMALS["name"].split())
+    assert found.ranks == ["species", "genus", "family", "order", "class"]
+    assert found.lineages["tit"] == ["Parus major", "Parus", "Paridae", "Passeriformes", "Aves"]
+
+
+@pytest.mark.parametrize(
+    ("text", "ranks"),
+    [
+        ("kind,group,label\nx,y,a\nx,y,b", ["group", "kind"]),
+        ("id,label,group,kind\n1,a,y,x\n2,b,y,x", ["group", "kind"]),
+        ("label,Order,clade,Family\na,x,y,z\nb,x,y,z", ["family", "clade", "order"]),
+        ("genus,family,order\ng,a,x\nh,a,x\ni,b,x", ["order"]),
+    ],
+)
+def test_other_layouts(tmp_path, text, ranks):
+    assert read(tmp_path, text, ["a", "b"]).ranks == ranks
+
+
+@pytest.mark.parametrize(
+    ("text", "taxon"),
+    [
+        ('"class","area"\n"a","EU"\n"NA",NA', ""),
+        ('"class","area"\n"a","EU"\n"NA","NA"', "NA"),
+        ("class,area\na,EU\nNA,NA", ""),
+        ("class,area\na,EU\nNA,#N/A", ""),
+    ],
+)
+def test_a_missing_value_is_no_taxon(tmp_path, text, taxon):
+    assert read(tmp_path, text, ["a", "NA"]).lineages["NA"] == [taxon]

@@ -12,8 +12,9 @@ from typing import IO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from tailwise.data.absent import START_BYTES, stand_in, why_missing
 from tailwise.data.decoders import deep, dicom, jpeg, tiff, tones, video
 from tailwise.data.decoders.kinds import kind_of
 from tailwise.data.decoders.limits import MAX_PIXELS, TOO_MANY_PIXELS, Refused, check_size
@@ -87,8 +88,10 @@ def decode(source: Source, min_side: int | None) -> tuple[Image.Image, _Size]:
         place = parse(os.fsdecode(source))
         # Given a path, Pillow maps a plain TIFF into memory and scrambles it if it is rotated.
         with open_image(place) as file:
-            if not file.read(1):
+            if not (start := file.read(START_BYTES)):
                 raise Refused("empty file")
+            if cause := stand_in(start):
+                raise Refused(cause)
             if place.time is not None or video.is_clip(place.file):
                 image, size = _frame(file, place)
             else:
@@ -97,6 +100,11 @@ def decode(source: Source, min_side: int | None) -> tuple[Image.Image, _Size]:
     # Damaged files make the libraries raise almost anything.
     except Exception as error:
         raise UnreadableImage(source, _reason(source, error)) from error
+
+
+def open_with_pillow(file: IO[bytes]) -> ImageFile.ImageFile:
+    """Reads only the header, and only of the formats that are safe to open."""
+    return Image.open(file, formats=_FORMATS)
 
 
 def draft_side(size: int) -> int:
@@ -173,7 +181,7 @@ def _frame(file: IO[bytes], place: Location) -> tuple[Image.Image, _Size]:
 def _with_pillow(
     file: IO[bytes], box: Box | None, min_side: int | None
 ) -> tuple[Image.Image, _Size]:
-    with Image.open(file, formats=_FORMATS) as opened:
+    with open_with_pillow(file) as opened:
         size = opened.size
         check_size(opened.width * opened.height)
         if min_side and box:  # it is the box that must keep its pixels
@@ -250,7 +258,7 @@ def _reason(source: Source, error: Exception) -> str:
     if isinstance(error, Image.DecompressionBombError | Image.DecompressionBombWarning):
         return TOO_MANY_PIXELS
     if isinstance(error, FileNotFoundError):
-        return "file not found"
+        return why_missing(parse(str(source)).file)
     if isinstance(error, MemoryError):
         return "too large for the memory available"
     if isinstance(error, OSError) and error.strerror:

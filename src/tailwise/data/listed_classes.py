@@ -9,6 +9,7 @@ from tailwise.data.manifest import Entry
 
 _BETWEEN_CLASSES = re.compile(r"\s*[;|,]\s*")
 _PERHAPS_BETWEEN = (re.compile(r"\s*[/+&]\s*|\s+(?:and|or)\s+"), re.compile(r"\s+"))
+_CODE, _BETWEEN_CODES = re.compile(r"[A-Za-z_]*\d+"), re.compile(r"\s*[;|]\s*|,?\s+")
 _PLURALS = ("labels", "tags", "classes", "categories")
 
 
@@ -26,6 +27,11 @@ def skip_listed_classes(entries: list[Entry], column: str) -> list[str]:
 
     doubtful = {label: own for one in _PERHAPS_BETWEEN for label, own in listing(one).items()}
     lists = set(listing(_BETWEEN_CLASSES))
+    # Codes are no words, so `0 5` is no name, whether or not each of them stands alone.
+    if any(map(_CODE.fullmatch, labels)):
+        codes = {label: frozenset(_BETWEEN_CODES.split(label)) for label in labels}
+        doubtful |= (several := {c: own for c, own in codes.items() if _are_codes(c, own, labels)})
+        lists |= several.keys()
     if column.lower() in _PLURALS or max(Counter(doubtful.values()).values(), default=0) > 1:
         lists |= doubtful.keys()
     for entry in entries if lists else ():
@@ -42,3 +48,9 @@ def skip_listed_classes(entries: list[Entry], column: str) -> list[str]:
         f"Some classes are named by joining other classes' names ({names}). If those rows have "
         "several labels, give each one label or remove it."
     ]
+
+
+def _are_codes(cell: str, parts: frozenset[str], labels: set[str]) -> bool:
+    if cell in parts or not all(map(_CODE.fullmatch, parts)):
+        return False
+    return parts <= labels or all(map(str.isdecimal, parts))

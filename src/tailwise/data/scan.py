@@ -10,6 +10,7 @@ from joblib import Parallel, delayed
 
 from tailwise.console import progress
 from tailwise.data import locations
+from tailwise.data.absent import why_missing
 from tailwise.data.images import SMALLEST_DRAFT, UnreadableImage, decode
 from tailwise.data.manifest import Entry
 from tailwise.data.memo import Memo
@@ -95,8 +96,8 @@ def _probe_some(paths: list[str], min_side: int | None, decoded_later: bool) -> 
 
 def _probe(path: str, min_side: int | None, decoded_later: bool) -> _Probe:
     if locations.stamp(path) is None:
-        exists = os.path.exists(locations.file_of(path))
-        return _Probe(reason="not a file" if exists else "file not found")
+        file = locations.file_of(path)
+        return _Probe(reason="not a file" if os.path.exists(file) else why_missing(file))
     header = read_header(path, min_side)
     later = decoded_later and header.ends_properly
     try:

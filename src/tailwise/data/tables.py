@@ -1,6 +1,8 @@
 """Users' CSV, TSV and xlsx tables, as rows of text. Nothing is ever retyped."""
 
 import csv
+import io
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -24,6 +26,7 @@ MAX_ROWS = 10_000_000
 _MAX_WORKBOOK_BYTES = 200_000_000
 _BYTES_PER_READ = 1 << 22
 _COLUMN_TYPES = {"[t]", "[f]"}  # the row below EcoTaxa's header
+_MISSING = frozenset(("NA", "NaN", "NULL", "\\N"))  # as R and databases write it
 _HEADER_SEARCH_ROWS = 50
 _SHEET = "sheet"  # a column that is added where several are read, and may give splits or groups
 
@@ -55,6 +58,8 @@ class _Header(NamedTuple):
 
 class Table:
     """A table whose header has been found. Its rows are read as they are asked for."""
+
+    quotes_text = False  # as R does, so a bare NA is an empty cell. Known once rows are read.
 
     def __init__(self, path: Path, encoding: str, roles: Mapping[str, Role]) -> None:
         self.path, self.name, self._roles = path, str(path), roles
@@ -134,7 +139,7 @@ class Table:
         best = max(rows, key=likeness, default=None)
         if best and "path" in self._roles and any(map(_is_image, best.names)):
             return _in_place_of_a_header(best, rows)
-        return best
+        return _with_row_names(best, rows) if best and not self._book else best
 
     def _add_sheets(self, book: Workbook, first: _Header) -> None:
         """Those that list more images under the same headings are read too."""
@@ -183,15 +188,27 @@ class Table:
         if self._book:
             yield from self._book.rows(part)
             return
-        lines = text_lines(self.path, self._encoding)
-        reader = csv.reader(lines, delimiter=part, skipinitialspace=True)
-        start = 1
+        record: list[str] = []  # the lines of the row in hand
+
+        def lines() -> Iterator[str]:
+            for line in text_lines(self.path, self._encoding):
+                record.append(line)
+                yield line
+
+        reader = csv.reader(lines(), delimiter=part, skipinitialspace=True)
+        start, quotes_text = 1, False
         try:
             for cells in reader:
                 # A quote that is never closed swallows the rows after it without a word.
                 if strict and reader.line_num > start and any(map(_holds_rows, cells)):
                     raise csv.Error("a quote is not closed")
                 start = reader.line_num + 1
+                if not quotes_text and start <= _HEADER_SEARCH_ROWS:
+                    quotes_text = _is_all_quoted("".join(record), cells, part)
+                    self.quotes_text |= quotes_text and strict
+                if quotes_text and not _MISSING.isdisjoint(cells):
+                    cells = _without_missing("".join(record), part)
+                record.clear()
                 yield [unescape(cell) for cell in cells]
         except csv.Error as error:
             if strict:
@@ -246,6 +263,35 @@ def _in_place_of_a_header(first: _Header, rows: list[_Header]) -> _Header:
         names[used[0]] = names[used[1]] = "label"
     names[[*map(_is_image, first.names)].index(True)] = "path"
     return _Header(first.part, first.row - 1, names, written=False)
+
+
+def _is_all_quoted(record: str, cells: list[str], separator: str) -> bool:
+    """Whether a row shows that its writer quotes all text, and not only where it must."""
+    quoted = separator.join('"{}"'.format(cell.replace('"', '""')) for cell in cells)
+    needless = any(cell and {*cell}.isdisjoint(',;\t|"\n') for cell in cells)
+    return (
+        len(cells) > 1
+        and needless
+        and record.strip().removeprefix(separator)
+        in (quoted, quoted.removeprefix(f'""{separator}'))
+    )
+
+
+def _without_missing(record: str, separator: str) -> list[str]:
+    """The cells of a row, with each bare NA or its like as an empty one."""
+    cell = re.compile(rf' *"(?:[^"]|"")*"|[^{re.escape(separator)}\r\n]+')
+    text = cell.sub(lambda found: "" if found[0].strip() in _MISSING else found[0], record)
+    return next(
+        csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True), []
+    )
+
+
+def _with_row_names(header: _Header, rows: list[_Header]) -> _Header:
+    """R's write.table numbers its rows, and gives that column no heading."""
+    below = [row.names for row in rows if row.part == header.part and row.row > header.row]
+    numbered = all(len(row) == len(header.names) + 1 and row[0].isdecimal() for row in below)
+    is_shifted = below and numbered and any(row[-1] for row in below)
+    return header._replace(names=["", *header.names]) if is_shifted else header
 
 
 def _names_types(cells: list[str]) -> bool:

@@ -13,7 +13,17 @@ from tailwise.data.taxonomy import Taxonomy, lineages_in_names, words_of
 from tailwise.errors import TailwiseError
 
 _NO_RANK = re.compile(r"note|remark|comment|author|common|vernacular", re.IGNORECASE)
+_RANKS = (
+    *("form", "variety", "subspecies", "species", "subgenus", "genus", "subtribe", "tribe"),
+    *("subfamily", "family", "superfamily", "infraorder", "suborder", "order", "superorder"),
+    *("infraclass", "subclass", "class", "superclass", "subphylum", "phylum", "division"),
+    *("subkingdom", "kingdom", "domain"),
+)
+_HEADING = re.compile(rf"(?:taxon[ _.]?)?({'|'.join(_RANKS)})(?:[ _.]?name|[_.]\d*)?")
+_GAPS = {"na", "n/a", "#n/a", "nan", "null", "none", "-"}  # no taxon is called so
 _LAYOUT = "Give it a column called class, and then one for each rank, such as genus and family"
+
+Rows = list[dict[str, str]]
 
 
 def taxonomy_for(manifest: Manifest, options: Options) -> Taxonomy | None:
@@ -49,12 +59,15 @@ def read_taxonomy(
         raise TailwiseError(f"--taxonomy {path} is not a file. Give a table, or the word names.")
     table = Table(path, encoding, {"class": Role((*LABEL_NAMES, "scientificname"), _LAYOUT)})
     rows = [{column: clean_text(cell) for column, cell in row.items()} for row in table]
-    # A class is also a rank, so the first such column is taken and a later one is a rank.
-    own = next(iter(table.candidates("class")), "") or table.column("class")
-    later = [c for c in table.columns[table.columns.index(own) + 1 :] if not _NO_RANK.search(c)]
-    ranks = {_rank(column): column for column in later if any(row[column] for row in rows)}
-    if not ranks:
-        raise TailwiseError(f"{path} has no ranks after its column '{own}'. {_LAYOUT}.")
+    own = _class_column(table, rows, classes)
+    gaps = _GAPS - {"na"} if table.quotes_text else _GAPS
+    for row in rows:
+        row |= {c: "" for c, cell in row.items() if c != own and cell.casefold() in gaps}
+    if not (ranks := _rank_columns(table.columns, own, rows)):
+        raise TailwiseError(f"{path} has no ranks beside its column '{own}'. {_LAYOUT}.")
+    if {"species", "genus"} <= ranks.keys():  # two genera may each have a `major`
+        for row in (row for row in rows if len(words_of(row[ranks["species"]])) == 1):
+            row[ranks["species"]] = f"{row[ranks['genus']]} {row[ranks['species']]}".strip()
 
     announce_once(path, [*table.remarks, f"the ranks {some_of([*ranks], 10)}"], table.warnings)
     for column in ranks.values():  # `QUERCUS` and `Quercus` are one genus
@@ -85,6 +98,45 @@ def read_taxonomy(
     return Taxonomy.checked({name: lineages.get(name, {}) for name in classes}, str(path))
 
 
+def _class_column(table: Table, rows: Rows, classes: Sequence[str]) -> str:
+    """The one that names the most classes. Its heading cannot tell, since class is a rank too."""
+    wanted, usual = {tuple(words_of(name)) for name in classes}, table.candidates("class")
+
+    def named(column: str) -> int:
+        return len(wanted & {tuple(words_of(cell)) for cell in {row[column] for row in rows}})
+
+    best = max([*usual, *table.columns], key=named)
+    return best if usual or named(best) else table.column("class")
+
+
+def _rank_columns(columns: list[str], own: str, rows: Rows) -> dict[str, str]:
+    """From the narrowest rank to the widest. Ranks of other names keep their table's order."""
+
+    def groups_some(column: str) -> bool:
+        cells = [row[column] for row in rows if row[column]]
+        return len(set(cells)) < len(cells)
+
+    filled = [c for c in columns if c != own and any(row[c] for row in rows)]
+    place = {c: _RANKS.index(_rank(c)) for c in filled if _rank(c) in _RANKS}
+    named = [c for c in filled if c not in place and not _NO_RANK.search(c)]
+    after = [c for c in named if columns.index(c) > columns.index(own)]
+    # Beside known ranks, a column that groups nothing is an id or another name of the class.
+    others = [c for c in after if groups_some(c) or not place]
+    if not (place or others):
+        others = [c for c in named if groups_some(c)]
+    ordered = [c for c in filled if c in place or c in others]
+    known = [*place.values()]
+    is_before = bool(ordered) and columns.index(ordered[-1]) < columns.index(own)
+    if known[0] > known[-1] if known[1:] else is_before:  # the widest comes first
+        ordered.reverse()
+    by_rank = iter(sorted(place, key=place.__getitem__))
+    ordered = [next(by_rank) if column in place else column for column in ordered]
+    # Where the classes are families, a genus is no wider rank.
+    floor = _RANKS.index(_rank(own)) if _rank(own) in _RANKS and _rank(own) != "class" else -1
+    return {_rank(c): c for c in ordered if place.get(c, len(_RANKS)) > floor}
+
+
 def _rank(column: str) -> str:
-    """A table gives a repeated heading a number."""
-    return "class" if column.casefold().rstrip("0123456789") == "class_" else column.casefold()
+    """A table gives a repeated heading a number, and `taxon_family_name` is a family."""
+    found = _HEADING.fullmatch(column.casefold())
+    return found[1] if found else column.casefold()

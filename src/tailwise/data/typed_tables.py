@@ -29,6 +29,8 @@ Rows = Callable[[], Iterable[Mapping[str, Any]]]
 class RowTable(Table):
     """Rows of named values. `known` gives the columns that a format has for some roles."""
 
+    quotes_text = True  # its gaps are typed, so NA is text
+
     def __init__(
         self,
         name: object,

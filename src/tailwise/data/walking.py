@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from tailwise.data.absent import BROKEN_LINK, PLACEHOLDER
 from tailwise.data.decoders.kinds import is_dicom
 from tailwise.data.images import SUFFIXES
 from tailwise.data.left_out import HIDDEN, LeftOut, is_hidden, kind_of_file
@@ -21,7 +22,8 @@ Parts = tuple[str, ...]
 class Walk:
     """The image files below a folder, in natural order, as tuples of names. Links are followed.
 
-    Files near the top that end in one of `noted` are kept in `others`.
+    With `noted`, all other files are kept in `passed_over`, and those near the top that end in
+    one of `noted` in `others` too.
     """
 
     def __init__(self, root: Path, noted: tuple[str, ...] = ()) -> None:
@@ -29,6 +31,7 @@ class Walk:
         self.ignored = LeftOut()
         self.unlistable: list[str] = []
         self.others: list[Parts] = []
+        self.passed_over: list[Parts] = []
 
     def __iter__(self) -> Iterator[Parts]:
         real = self.root.resolve()
@@ -44,14 +47,16 @@ class Walk:
         folder = self.root.joinpath(*parts)
         try:
             with os.scandir(folder) as listing:
-                children = [(child.name, _is_folder(child)) for child in listing]
+                children = [(c.name, _is_folder(c), _is_broken(c)) for c in listing]
         except OSError:
             self.unlistable.append(str(folder))
             return None
         place, has_images = os.path.abspath(folder), False
         extensions, barren = Counter[str](), {}
-        for name, is_folder in sorted(children, key=lambda child: natural_order(child[0])):
-            if is_hidden(name):
+        for name, is_folder, is_broken in sorted(
+            children, key=lambda child: natural_order(child[0])
+        ):
+            if is_hidden(name) and kind_of_file(name) != PLACEHOLDER:
                 count = _count_files(folder / name) if is_folder else 1
                 self.ignored.add(HIDDEN, os.path.join(place, name) if is_folder else place, count)
             elif is_folder:
@@ -63,9 +68,13 @@ class Walk:
             elif name.lower().endswith(SUFFIXES) or _is_bare_dicom(folder, name):
                 has_images = True
                 yield (*parts, name)
+            elif is_broken:
+                self.ignored.add_file(BROKEN_LINK, os.path.join(place, name))
             else:
-                self.ignored.add(kind_of_file(name), place)
+                self.ignored.add_file(kind_of_file(name), os.path.join(place, name))
                 extensions[os.path.splitext(name)[1].lower()] += 1
+                if self._noted and kind_of_file(name) != PLACEHOLDER:
+                    self.passed_over.append((*parts, name))
                 if len(parts) < _DEEPEST_TABLE and name.lower().endswith(self._noted):
                     self.others.append((*parts, name))
         if parts and not has_images:
@@ -89,6 +98,10 @@ def _is_bare_dicom(folder: Path, name: str) -> bool:
 
 def _is_folder(child: os.DirEntry[str]) -> bool:
     return os.path.isdir(child) if child.is_symlink() else child.is_dir()
+
+
+def _is_broken(child: os.DirEntry[str]) -> bool:
+    return child.is_symlink() and not os.path.exists(child)
 
 
 def _count_files(top: Path) -> int:

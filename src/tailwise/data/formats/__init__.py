@@ -7,10 +7,11 @@ from tailwise.config import NONE
 from tailwise.data.formats import files
 from tailwise.data.formats.base import Reader, Reading
 from tailwise.data.formats.cifar import Cifar, is_cifar
-from tailwise.data.formats.folder import read_folder
+from tailwise.data.formats.folder import read_folder, read_yolo_config
 from tailwise.data.formats.listing import roles
 from tailwise.data.formats.megadetector import Detected
 from tailwise.data.formats.table import ImageTable
+from tailwise.data.formats.yolo import YAML_SUFFIXES
 from tailwise.data.origin import Data, is_frame
 from tailwise.data.typed_tables import frame_table
 from tailwise.errors import TailwiseError
@@ -32,6 +33,8 @@ def open_data(data: Data, reading: Reading) -> Reader:
         return read_folder(path, reading)
     if reading.options.class_level not in (0, 1):
         raise TailwiseError("--class-level applies to folders. For a table, use --label-column.")
+    if path and path.suffix.lower() in YAML_SUFFIXES:
+        return read_yolo_config(path, reading)
     if path:
         return files.read_file(path, reading)
     if not is_frame(data):

@@ -32,6 +32,7 @@ class Reading:
     labelled: bool = True  # False for a pool, where labels are optional and splits mean nothing
     folder: str = ""  # DATA, if the file was found in that folder and not named by the user
     split: str = ""  # the split that the file's name, or its place in that folder, mentions
+    yolo_config: str = ""  # the data.yaml that was given in place of its folder
 
     @property
     def names_columns(self) -> bool:

@@ -20,8 +20,9 @@ class ClassFolders(Reader):
     def __init__(self, walk: Walk, files: list[Parts], reading: Reading) -> None:
         super().__init__("class folders", str(walk.root))
         self.ignored, self.lists_files = walk.ignored, False
-        self._walk, self._masks = walk, masks_among(walk.root, files)
-        self._files = [parts for parts in files if parts not in self._masks]
+        self.walk, self.reading, self.masks = walk, reading, masks_among(walk.root, files)
+        self.unknown_labels = ""  # advice, where the images have label files of an unknown kind
+        self.files = [parts for parts in files if parts not in self.masks]
         self._places: set[Parts] = set()  # of the classes' folders
         level = reading.options.class_level
         self._last = level == "last"
@@ -41,13 +42,22 @@ class ClassFolders(Reader):
             self._warn_of_deeper_classes()
 
     def __iter__(self) -> Iterator[Listed]:
-        yield from map(self._record, self._files)
+        yield from map(self._record, self.files)
         self.lineages = folder_lineages(self._places)
-        masks = (os.path.join(self.root, *parts) for parts in sorted(self._masks))
+        yield from self.unusable()
+
+    def label_of(self, parts: Parts) -> str:
+        return self._record(parts).label
+
+    def unusable(self) -> Iterator[Listed]:
+        """The masks, and the folders that cannot be opened."""
+        masks = (os.path.join(self.root, *parts) for parts in sorted(self.masks))
         yield from (Listed(mask, mask, reason=MASK) for mask in masks)
-        yield from (Listed(f, f, reason="folder cannot be listed") for f in self._walk.unlistable)
+        yield from (Listed(f, f, reason="folder cannot be listed") for f in self.walk.unlistable)
 
     def remedy(self) -> str:
+        if self.unknown_labels:
+            return self.unknown_labels
         if self._level > 1:
             return "Give a smaller --class-level"
         if self.splits:
@@ -83,7 +93,7 @@ class ClassFolders(Reader):
 
     def _split_folders(self) -> dict[str, str]:
         nesting, inside = Counter[str](), defaultdict[str, set[str]](set)
-        for parts in self._files:
+        for parts in self.files:
             if len(parts) > 1:
                 nesting[parts[0]] += 1 if len(parts) > 2 else -1
                 inside[parts[0]].update(parts[1:-1])
@@ -118,19 +128,19 @@ class ClassFolders(Reader):
 
     def _repeated_folders(self) -> set[str]:
         """Unpacking `seg_train.zip` into a folder of its own gives `seg_train/seg_train/`."""
-        once = {parts[0] for parts in self._files if len(parts) < 4 or parts[1] != parts[0]}
+        once = {parts[0] for parts in self.files if len(parts) < 4 or parts[1] != parts[0]}
         return self.splits.keys() - once
 
     def _has_splits_inside(self) -> bool:
         below = (
-            self._below_split(parts)[-1 if self._last else self._level :] for parts in self._files
+            self._below_split(parts)[-1 if self._last else self._level :] for parts in self.files
         )
         names = {folders[0].lower() for folders in below if folders}
         splits = {SPLIT_NAMES.get(name) for name in names}
         return not self.splits and None not in splits and "train" in splits and len(splits) > 1
 
     def _warn_of_deeper_classes(self) -> None:
-        inside = Counter(f for parts in self._files if not self.splits or parts[0] in self.splits
+        inside = Counter(f for parts in self.files if not self.splits or parts[0] in self.splits
                          if (f := self._below_split(parts)) and is_class(f[0]))  # fmt: skip
         depths = Counter[int]()
         for folders, count in inside.items():

@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from defusedxml.ElementTree import iterparse
+
 from tailwise.data import tables
 from tailwise.data.formats.annotated import Annotated
 from tailwise.data.formats.base import Reading
 from tailwise.data.formats.marks import Mark, around, box_of, turned
 from tailwise.data.locations import Box
 from tailwise.data.manifest import clean_text
+from tailwise.data.xml_text import BadXml, checked_xml
 from tailwise.errors import TailwiseError
 
 
@@ -23,9 +26,14 @@ class Cvat(Annotated):
 
     def images(self) -> Iterator[Mapping[str, Any]]:
         try:
-            with self._path.open("rb") as file:
-                events = ElementTree.iterparse(file, ("start", "end"))
+            with self._path.open("rb") as file, checked_xml():
+                events = iterparse(file, ("start", "end"))
                 top = next(events)[1]
+                if top.tag == "annotation":
+                    advice = (
+                        f"{self._path} labels one image. For Pascal VOC, give the whole folder."
+                    )
+                    raise tables.NoColumn(advice, "path")
                 if top.tag != "annotations":
                     raise tables.NoColumn(self._refusal("is not CVAT's XML"), "path")
                 for event, element in events:
@@ -34,8 +42,8 @@ class Cvat(Annotated):
                     if event == "end" and element.tag == "image":
                         yield {**element.attrib, "": list(element)}
                         top.clear()
-        except ElementTree.ParseError as error:
-            raise TailwiseError(self._refusal(f"is not valid XML ({error})")) from error
+        except BadXml as error:
+            raise TailwiseError(self._refusal(str(error))) from error
 
     def marks(self, image: Mapping[str, Any]) -> list[Mark]:
         size = (image.get("width"), image.get("height"))

@@ -1,8 +1,10 @@
 """Which reader a file needs."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tailwise.data.absent import START_BYTES, stand_in
 from tailwise.data.documents import read_document
 from tailwise.data.formats.base import Reader, Reading
 from tailwise.data.formats.camtrap import Camtrap
@@ -34,8 +36,11 @@ def read_file(path: Path, reading: Reading) -> Reader:
     if suffix not in SUFFIXES or not path.is_file():
         raise TailwiseError(
             f"Cannot read {path}. Give a folder, a table (CSV, TSV, xlsx, JSON Lines or Parquet), "
-            "or a JSON or XML file of annotations. Unpack an archive first."
+            "or a JSON, XML or YAML file of annotations. Unpack an archive first."
         )
+    with suppress(OSError), path.open("rb") as file:
+        if cause := stand_in(file.read(START_BYTES)):
+            raise TailwiseError(f"{path} is {cause}.")
     reading = replace(reading, split=reading.split or split_in(path.stem)[0])
     if suffix == ".json":
         reader = _read_json(path, reading)
@@ -72,6 +77,7 @@ def _read_json(path: Path, reading: Reading) -> Reader:
         return ImageTable(table, path.parent, reading, "a table")
     raise NoColumn(
         f"{path} lists no images in a way that tailwise knows. Give COCO, Camtrap DP's "
-        'datapackage.json, a Label Studio export, or a list such as [{"path": ..., "label": ...}].',
+        'datapackage.json, a Label Studio export, or a list such as [{"path": ..., "label": ...}]. '
+        "For LabelMe, give the whole folder.",
         "path",
     )

@@ -1,4 +1,4 @@
-"""A folder as DATA: labelled by the tables in it, or by the names of its folders."""
+"""A folder as DATA: labelled by its tables, by its images' own labels, or by its folders' names."""
 
 import os
 import re
@@ -6,15 +6,20 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 from tailwise.console import counted, some_of
 from tailwise.data.formats import files
 from tailwise.data.formats.base import Listed, Reader, Reading
 from tailwise.data.formats.class_folders import ClassFolders
+from tailwise.data.formats.label_source import own_labels
 from tailwise.data.formats.listing import Listing
+from tailwise.data.formats.per_image import read_label_files
+from tailwise.data.formats.yolo import folder_of
 from tailwise.data.found_groups import has_groups
 from tailwise.data.left_out import UNLISTED
 from tailwise.data.locations import file_of, parse, stamp
+from tailwise.data.namesakes import namesakes
 from tailwise.data.split_names import split_in, split_named
 from tailwise.data.tables import NoColumn
 from tailwise.data.walking import Parts, Walk
@@ -37,10 +42,25 @@ def read_folder(root: Path, reading: Reading) -> Reader:
     walk, options = Walk(root, files.SUFFIXES), reading.options
     images = list(walk)
     folders = ClassFolders(walk, images, reading)
-    by_column = reading.names_columns or bool(reading.wants_splits and options.split_column)
-    tables, failures = ({}, []) if options.class_level else _open_tables(root, walk.others, reading)
-    if tables and (by_column or _prefers_tables(tables, folders)):
-        return TablesInFolder(tables, failures, folders, reading)
+    by_column = _needs_columns(reading)
+    tables: Tables = {}
+    failures: list[TailwiseError] = []
+    if not options.class_level:
+        pairs = namesakes(folders.files, walk.passed_over)
+        label_files = read_label_files(folders, pairs, reading)
+        if reading.yolo_config:
+            return label_files or _no_yolo_labels(root, reading)
+        read = label_files.files_read if label_files else set()
+        others = [parts for parts in walk.others if root.joinpath(*parts) not in read]
+        tables, failures = _open_tables(root, others, reading)
+        if tables and (by_column or _prefers_tables(tables, folders)):
+            return TablesInFolder(tables, failures, folders, reading)
+        only_labels = replace(reading, options=replace(options, label_column=""))
+        if not _needs_columns(only_labels) and not (failures and options.label_column):
+            own = own_labels(folders, label_files, pairs, reading)
+            # A table that cannot be used says more of the user's intent than keywords do.
+            if own and (own is label_files or not failures):
+                return own
     if failures and (by_column or len({record.label for record in folders} - {""}) < 2):
         raise failures[0]
     if by_column:
@@ -54,6 +74,25 @@ def read_folder(root: Path, reading: Reading) -> Reader:
         for failure in failures[:1]
     ]
     return folders
+
+
+def _needs_columns(reading: Reading) -> bool:
+    return reading.names_columns or bool(reading.wants_splits and reading.options.split_column)
+
+
+def read_yolo_config(path: Path, reading: Reading) -> Reader:
+    """A data.yaml stands for the folder that it describes."""
+    options = replace(reading.options, class_level=0)
+    return read_folder(
+        folder_of(path, reading), replace(reading, options=options, yolo_config=str(path))
+    )
+
+
+def _no_yolo_labels(root: Path, reading: Reading) -> NoReturn:
+    raise TailwiseError(
+        f"No image in {root} has a YOLO label file. Give --root the folder that holds the images "
+        f"and labels of {reading.yolo_config}."
+    )
 
 
 def _open_tables(

@@ -116,7 +116,8 @@ class Listing(Reader):
             elif ADDRESS.match(name) and not stamp(location):
                 location, reason = name, "a web address, which is not fetched"
             group = clean_text(row.get(group_column, ""))
-            for mark, fault in self._answers(marks, location):
+            with_boxes = self.reading.wants_boxes and not parse(location).box
+            for mark, fault in answers_of(marks, with_boxes, self.unmarked):
                 record = Listed(location, name, mark.label, group, split, reason or fault, row)
                 if mark.box and location:
                     record.location = with_box(location, mark.box)
@@ -144,17 +145,16 @@ class Listing(Reader):
     def _mention(self, row: Row) -> Mention:
         return Mention(self.name_in(row), self._split_of(row)[0], self.aliases_in(row))
 
-    def _answers(self, marks: list[Mark], location: str) -> Iterator[tuple[Mark, str]]:
-        """A mark for each box or else one for the image, with the reason if it teaches nothing."""
-        erred = any(is_error(mark.label) for mark in marks)
-        marks = [m if is_class(m.label) else m._replace(label="") for m in marks]
-        boxes: list[Box | None] = [*dict.fromkeys(mark.box for mark in marks if mark.box)]
-        if boxes and (not self.reading.wants_boxes or parse(location).box):
-            boxes = []
-        for box in boxes or [None]:
-            labels = {m.label for m in marks if m.label and box in (None, m.box)}
-            reason = SEVERAL_CLASSES if len(labels) > 1 else "" if labels else self.unmarked
-            if reason == self.unmarked and erred:
-                reason = AN_ERROR
-            label = "" if reason else labels.pop()
-            yield Mark(label, box), "its box has no size" if box == BAD_BOX else reason
+
+def answers_of(marks: list[Mark], with_boxes: bool, unmarked: str) -> Iterator[tuple[Mark, str]]:
+    """A mark for each box or else one for the image, with the reason if it teaches nothing."""
+    erred = any(is_error(mark.label) for mark in marks)
+    marks = [m if is_class(m.label) else m._replace(label="") for m in marks]
+    boxes: list[Box | None] = [*dict.fromkeys(m.box for m in marks if m.box and with_boxes)]
+    for box in boxes or [None]:
+        labels = {m.label for m in marks if m.label and box in (None, m.box)}
+        reason = SEVERAL_CLASSES if len(labels) > 1 else "" if labels else unmarked
+        if reason == unmarked and erred:
+            reason = AN_ERROR
+        label = "" if reason else labels.pop()
+        yield Mark(label, box), "its box has no size" if box == BAD_BOX else reason

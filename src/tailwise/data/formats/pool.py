@@ -11,10 +11,15 @@ from tailwise.data.finding import Finder
 from tailwise.data.formats import files
 from tailwise.data.formats.base import Listed, Reader, Reading, common_folder
 from tailwise.data.formats.cifar import Cifar, is_cifar
-from tailwise.data.formats.folder import DECLARED, PACKAGE, likely_tables
+from tailwise.data.formats.class_folders import ClassFolders
+from tailwise.data.formats.folder import DECLARED, PACKAGE, likely_tables, read_yolo_config
+from tailwise.data.formats.label_source import pool_labels
 from tailwise.data.formats.listing import Listing
+from tailwise.data.formats.per_image import FORMATS
+from tailwise.data.formats.yolo import YAML_SUFFIXES
 from tailwise.data.left_out import UNLISTED, LeftOut
 from tailwise.data.locations import file_of
+from tailwise.data.namesakes import namesakes
 from tailwise.data.tables import NoColumn
 from tailwise.data.walking import Walk
 from tailwise.errors import TailwiseError
@@ -83,10 +88,14 @@ def _readers(path: Path, reading: Reading) -> list[Reader]:
     """None for an image, or for a folder of them."""
     if path.suffix.lower() in files.SUFFIXES and path.is_file():
         return [files.read_file(path, reading)]
+    if path.suffix.lower() in YAML_SUFFIXES and path.is_file():
+        return [read_yolo_config(Path(os.path.abspath(path)), reading)]
     if path.exists() and is_cifar(path):
         return [Cifar(path, reading)]
     if not path.is_dir():
         return []
+    if reading.wants_boxes and not reading.names_columns and (own := _label_files(path, reading)):
+        return [own]
     walk = Walk(path, files.SUFFIXES)
     packaged = (path / PACKAGE).is_file() and (path / "observations.csv").is_file()
     if not (reading.names_columns or packaged) and any(True for _ in Walk(path)):
@@ -113,3 +122,15 @@ def _readers(path: Path, reading: Reading) -> list[Reader]:
         for image in sorted(images - listed):
             reader.ignored.add(UNLISTED, os.path.dirname(image))
     return readers
+
+
+def _label_files(folder: Path, reading: Reading) -> Reader | None:
+    """The images are listed in memory only if there could be a label file for many of them."""
+    walk = Walk(root := Path(os.path.abspath(folder)), files.SUFFIXES)
+    count, suffixes = sum(1 for _ in walk), {s for format in FORMATS for s in format.suffixes}
+    likely = sum(os.path.splitext(parts[-1])[1].lower() in suffixes for parts in walk.passed_over)
+    if 10 * likely <= count:
+        return None
+    walk = Walk(root, files.SUFFIXES)
+    folders = ClassFolders(walk, list(walk), reading)
+    return pool_labels(folders, namesakes(folders.files, walk.passed_over))

@@ -37,6 +37,9 @@ _GUESSES = {
         "remove the rows whose human_verified is False.",
     ),
 }
+_BARE_NA = (
+    "'NA' is read as a class. If it stands for a missing label, as it does in R, empty those cells."
+)
 
 
 class ImageTable(Listing):
@@ -53,6 +56,7 @@ class ImageTable(Listing):
             self.roles["label"] = [table.column("label")]
         self.settle(search=False, taken=self._classes)
         self._boxes = BoxColumns(self)
+        self._doubts_na = reading.labelled and not table.quotes_text
         if reading.labelled:
             self._check_validation()
 
@@ -64,6 +68,8 @@ class ImageTable(Listing):
                 marks = [Mark(clean_text(column)) for column in chosen]
             else:
                 marks = marks_in(row.get(label, ""))
+            if row.get(label) == "NA" and self._doubts_na and _BARE_NA not in self.warnings:
+                self.warnings.append(_BARE_NA)
             if box := self._boxes.of(row):
                 marks = [mark._replace(box=box) for mark in marks or [Mark("")]]
             yield row, marks
