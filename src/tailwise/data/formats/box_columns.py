@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import chain, repeat
 
 from tailwise.console import some_of
 from tailwise.data.formats.listing import Listing, Row
@@ -29,6 +30,8 @@ _NAMES = {
 _PREFIXES = ("bbox", "box", "roi", "")
 _NUMBER = re.compile(r"-?\d+(?:\.\d*)?(?:e-?\d+)?")
 _OUTLINE = "outline"  # BIIGLE's shapes, as x, y, x, y and so on
+_KEY_FRAME = re.compile(r"\[([^\[\]]*)\]")  # in a clip, a shape is a list of such lists
+_WHOLE_FRAME = Box(0, 0, 1, 1, True)
 _WITHOUT_AREA = (
     "The column 'points' gives {labels} a point or a line, which has no box. Those are taken as "
     "labels of the whole image. To cut them out, give the columns xmin, ymin, xmax and ymax."
@@ -40,6 +43,7 @@ _OVERHANG = 1.1
 class BoxColumns:
     def __init__(self, listing: Listing) -> None:
         self._listing, self._layout, self._columns = listing, "", list[str]()
+        self._key_frames = ""  # the column of their times, in BIIGLE's reports on clips
         if not listing.reading.wants_boxes:
             return
         self._find()
@@ -52,12 +56,25 @@ class BoxColumns:
             drawn = (row for row in listing.table if _NUMBER.search(row[self._columns[0]]))
             listing.tallies[_WITHOUT_AREA] = sum(not self.of(row) for row in drawn)
 
+    def all_of(self, row: Row) -> list[Box]:
+        """Return the row's box, or one for each key frame of a shape that was drawn on a clip."""
+        if not (self._columns and self._key_frames and _NUMBER.search(row[self._key_frames])):
+            return [box] if (box := self.of(row)) else []
+        points, shape = (row[column].strip() for column in self._columns)
+        # A gap has `null` for its time. A label of whole frames has no points.
+        times = (time.strip("[] ") for time in row[self._key_frames].split(","))
+        return [
+            ((drawn and _around_shape(drawn, shape)) or _WHOLE_FRAME)._replace(time=float(time))
+            for time, drawn in zip(times, chain(_KEY_FRAME.findall(points), repeat("")), strict=False)
+            if _NUMBER.fullmatch(time)
+        ]
+
     def of(self, row: Row) -> Box | None:
         cells = [row[column].strip() for column in self._columns]
         if all(cell in ("", "NA", "NaN", "nan", "[]") for cell in cells):
             return None
         if self._layout == _OUTLINE:
-            return _around_shape(*cells)
+            return _around_shape(next(iter(_KEY_FRAME.findall(cells[0])), cells[0]), cells[1])
         try:
             numbers = _NUMBER.findall(cells[0]) if len(cells) == 1 else cells
             x, y, a, b = (float(number.replace(",", ".")) for number in numbers)
@@ -79,6 +96,7 @@ class BoxColumns:
                         return
         if len(found := table.named("points", "shapename")) == 2:
             self._layout, self._columns = _OUTLINE, found
+            self._key_frames = "".join(table.named("frames"))
             return
         cells = ((c, row[c]) for c in table.named("bbox", "box") for row in self._listing.sample)
         listed = next((column for column, cell in cells if len(_NUMBER.findall(cell)) == 4), "")
