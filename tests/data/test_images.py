@@ -133,7 +133,7 @@ def test_too_many_pixels_is_refused_from_the_header(tmp_path, side):
 
 def test_missing_heic_support_names_the_extra(tmp_path, monkeypatch):
     Image.new("RGB", (64, 64)).save(tmp_path / "a.heic")
-    monkeypatch.setattr(images, "_FORMATS", ["JPEG"])
+    monkeypatch.setattr(images, "PILLOW_FORMATS", ["JPEG"])
     with pytest.raises(TailwiseError, match="'heic' extra"):
         load_image(tmp_path / "a.heic")
     monkeypatch.undo()  # as installing it would

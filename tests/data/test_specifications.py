@@ -5,6 +5,7 @@ from itertools import groupby
 
 import numpy as np
 import pytest
+from clips import clip_of
 from exports import FRACTIONS, SHOTS, coco_of, document, package, save, table
 
 from tailwise import inspect, load_image
@@ -169,6 +170,45 @@ def test_biigles_shapes(tmp_path):
         None,
     ]
     assert "1 label a point" in found.warnings[0]
+
+
+def test_biigles_shapes_on_a_clip_belong_to_their_key_frames(tmp_path):
+    clip_of(tmp_path / "dive.mp4", "cod")
+    first, second = [2, 2, 10, 2, 10, 10, 2, 10], [12, 4, 20, 4, 20, 12, 12, 12]
+    shapes = [
+        ("cod", "Rectangle", [first, [], second], [0.4, None, 2.6]),
+        ("ray", "Circle", [[16, 16, 4]], [1.2]),
+        ("ray", "Point", [[16, 16]], [1.6]),
+        ("sand", "WholeFrame", [], [3, 3.4]),
+    ]
+    rows = [(a, a, "dive.mp4", b, json.dumps(c), json.dumps(d)) for a, b, c, d in shapes]
+    header = "label_name label_hierarchy video_filename shape_name points frames"
+    found = read(table(tmp_path / "t.csv", header, rows))
+    assert [(e.label, e.path.partition("#")[2]) for e in found.used()] == [
+        ("cod", "t=0.4&xywh=2,2,8,8"),
+        ("cod", "t=2.6&xywh=12,4,8,8"),
+        ("ray", "t=1.2&xywh=12,12,8,8"),
+        ("ray", "t=1.6&xywh=percent:0,0,100,100"),
+        ("sand", "t=3&xywh=percent:0,0,100,100"),
+        ("sand", "t=3.4&xywh=percent:0,0,100,100"),
+    ]
+
+
+def test_addaxais_table_of_files_keeps_its_blanks_and_names_its_guesses(tmp_path):
+    header = (
+        "file_id event_id file_type relative_path absolute_path observation_type "
+        "classification_label classification_confidence scientific_name common_name is_verified"
+    )
+    rows = []
+    for shot, name in save(tmp_path, "{site}/{id}.png"):
+        kind, species = ("blank", "") if shot.label == "fox" else ("animal", shot.label)
+        verified = "FALSE" if shot.id == "im00" else "TRUE"
+        cells = kind, species, species and 0.9, species, species, verified
+        rows.append((shot.id, shot.id, "image", name, f"D:/cards/{name}", *cells))
+    table(tmp_path / "addaxai-files.csv", header, rows)
+    found = inspect(tmp_path / "addaxai-files.csv")
+    assert found["classes"] == {"blank" if name == "fox" else name: n for name, n in ALL.items()}
+    assert any("No person has verified 1 label" in warning for warning in found["warnings"])
 
 
 def test_addaxais_results(tmp_path):

@@ -38,13 +38,13 @@ SUFFIXES = (
     *video.SUFFIXES,
 )
 # Named, because Pillow would hand a PostScript file called x.jpg to Ghostscript.
-_FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000"]
+PILLOW_FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000"]
 
 with suppress(ImportError):
     import pillow_heif
 
     pillow_heif.register_heif_opener()
-    _FORMATS.append("HEIF")
+    PILLOW_FORMATS.append("HEIF")
 
 # Pillow's own limit is process-wide, and lower than what some phones now take.
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -104,7 +104,7 @@ def decode(source: Source, min_side: int | None) -> tuple[Image.Image, _Size]:
 
 def open_with_pillow(file: IO[bytes]) -> ImageFile.ImageFile:
     """Reads only the header, and only of the formats that are safe to open."""
-    return Image.open(file, formats=_FORMATS)
+    return Image.open(file, formats=PILLOW_FORMATS)
 
 
 def draft_side(size: int) -> int:
@@ -264,7 +264,7 @@ def _reason(source: Source, error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror[0].lower() + error.strerror[1:]
     if isinstance(error, UnidentifiedImageError):
-        if str(source).lower().endswith(_HEIF_SUFFIXES) and "HEIF" not in _FORMATS:
+        if str(source).lower().endswith(_HEIF_SUFFIXES) and "HEIF" not in PILLOW_FORMATS:
             return "HEIC needs the 'heic' extra: pip install pillow-heif"
         return "not an image in a known format"
     return f"damaged ({first_line(error)})"

@@ -33,7 +33,7 @@ def read_metadata(place: locations.Location) -> Metadata:
     if place.row is None:
         with suppress(Exception), locations.open_image(place) as file:
             if not video.is_clip(place.file):
-                with Image.open(file, formats=images._FORMATS) as photo:
+                with Image.open(file, formats=images.PILLOW_FORMATS) as photo:
                     return metadata_of_photo(photo)
             if start := _start_of_clip(file):
                 return Metadata(start + timedelta(seconds=place.time or 0))

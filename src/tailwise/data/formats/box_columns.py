@@ -65,7 +65,9 @@ class BoxColumns:
         times = (time.strip("[] ") for time in row[self._key_frames].split(","))
         return [
             ((drawn and _around_shape(drawn, shape)) or _WHOLE_FRAME)._replace(time=float(time))
-            for time, drawn in zip(times, chain(_KEY_FRAME.findall(points), repeat("")), strict=False)
+            for time, drawn in zip(
+                times, chain(_KEY_FRAME.findall(points), repeat("")), strict=False
+            )
             if _NUMBER.fullmatch(time)
         ]
 

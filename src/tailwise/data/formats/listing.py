@@ -30,7 +30,8 @@ _PATH_NAMES = ("path", "file", "filename", "image", "filepath", "imagepath")
 # In the order in which they are believed.
 RARER_PATH_NAMES = (
     *("imgfilename", "imagefile", "imagefilename", "imgpath", "imagename", "imgname", "fname"),
-    *("img", "imageid", "imgid", "isicid", "idcode", "imageurl", "relativepath", "id"),
+    *("img", "imageid", "imgid", "isicid", "idcode", "imageurl", "relativepath"),
+    *("videofilename", "id"),
 )
 _RARER_LABEL_NAMES = (
     *("objectannotationcategory", "choice", "labels", "classname", "categoryname", "labelname"),

@@ -21,7 +21,9 @@ _TOOLS = {
     "an EcoTaxa export": ("imgfilename", "objectid"),
     "a Timelapse export": ("relativepath", "file"),
     "an AddaxAI export": ("absolutepath", "relativepath", "datatype"),
+    "AddaxAI's table of files": ("absolutepath", "relativepath", "observationtype"),
     "a BIIGLE report": ("annotationlabelid", "labelhierarchy"),
+    "a BIIGLE report on clips": ("videofilename", "labelhierarchy"),
     "a Label Studio export": ("annotationid", "annotator"),
 }
 # These tools export their own guesses beside the labels that a person has confirmed.
@@ -36,7 +38,14 @@ _GUESSES = {
         "No person has verified {labels}, and those are used like the others. To avoid that, "
         "remove the rows whose human_verified is False.",
     ),
+    "isverified": (
+        ("false", "0"),
+        "No person has verified {labels}, and those are used like the others. To avoid that, "
+        "remove the rows whose is_verified is FALSE.",
+    ),
 }
+# A row with no species may still say what it shows, in its column observation_type.
+_WITHOUT_SPECIES = ("blank", "person", "human", "vehicle")
 _BARE_NA = (
     "'NA' is read as a class. If it stands for a missing label, as it does in R, empty those cells."
 )
@@ -62,16 +71,17 @@ class ImageTable(Listing):
 
     def marked_rows(self) -> Iterator[tuple[Row, list[Mark]]]:
         label = "".join(self.roles.get("label", ()))
+        kinds = self.table.named("observationtype") if label else []
         for row in self.table:
             if self._classes:
                 chosen = (column for column in self._classes if truth(row[column]))
                 marks = [Mark(clean_text(column)) for column in chosen]
             else:
-                marks = marks_in(row.get(label, ""))
+                marks = marks_in(row.get(label, "").strip() or _kind_in(row, kinds))
             if row.get(label) == "NA" and self._doubts_na and _BARE_NA not in self.warnings:
                 self.warnings.append(_BARE_NA)
-            if box := self._boxes.of(row):
-                marks = [mark._replace(box=box) for mark in marks or [Mark("")]]
+            if boxes := self._boxes.all_of(row):
+                marks = [mark._replace(box=box) for box in boxes for mark in marks or [Mark("")]]
             yield row, marks
 
     def _has_one_label_column(self) -> bool:
@@ -134,3 +144,8 @@ class ImageTable(Listing):
                 self.tallies[warning] += sum(
                     r[column].strip().lower() in values for r in self.table
                 )
+
+
+def _kind_in(row: Row, columns: list[str]) -> str:
+    kinds = (row[column].strip().lower() for column in columns)
+    return next((kind for kind in kinds if kind in _WITHOUT_SPECIES), "")
