@@ -39,7 +39,7 @@ def predict(run: PathLike, inputs: Several, out: PathLike, **options: Any) -> di
     devices, reading = resolve({"devices": asked.devices}).devices, data_options(options)
     paths = paths_among(inputs)
     trained = Run(run)
-    labels = labels_for(trained, asked.labels, reading.encoding)
+    labels = labels_for(trained, asked.labels, reading)
     tables = _tables(out, asked, paths + ([labels.path] if labels else []))
     listing = Inputs(paths or inputs, reading)
     # One answer for a whole site would mean nothing, but --gap divides it into visits.

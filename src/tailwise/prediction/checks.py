@@ -9,7 +9,7 @@ import numpy as np
 from tailwise.answers.answering import Answering
 from tailwise.answers.records import FIELDS, NO_BOX, Record
 from tailwise.answers.taxa import NO_TAXON, TAXON_FIELDS
-from tailwise.config import NONE
+from tailwise.config import NONE, DataOptions
 from tailwise.data.identities import identities
 from tailwise.errors import TailwiseError
 from tailwise.files import PathLike
@@ -23,7 +23,7 @@ CHECK_FIELDS = ("checked", "model_predicted")
 _OF_THE_MODEL = [name for name in FIELDS if name not in ("path", "unfamiliarity")]
 
 
-def labels_for(run: Run, given: PathLike | None, encoding: str) -> LabelsFile | None:
+def labels_for(run: Run, given: PathLike | None, reading: DataOptions) -> LabelsFile | None:
     """The file that `--labels` names, or else the run's own."""
     if given == NONE:
         return None
@@ -35,9 +35,10 @@ def labels_for(run: Run, given: PathLike | None, encoding: str) -> LabelsFile | 
             f"{cause} does not exist. Give --labels a table with the columns path and label, or "
             "give --labels none for the model's own answers."
         )
+    root = reading.root if given else ""  # the run's own labels are not about this input's folder
     if not run.has_config:
-        return LabelsFile(path, encoding)
-    return LabelsFile(path, encoding or run.options.encoding, run)
+        return LabelsFile(path, reading.encoding, root=root)
+    return LabelsFile(path, reading.encoding or run.options.encoding, run, root)
 
 
 class Checks:

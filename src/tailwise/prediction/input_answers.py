@@ -52,7 +52,7 @@ class InputAnswers(ExitStack):
         self.discarding, self._for_timelapse = None, options.format == "timelapse"
         if options.max_missed is not None:
             self.discarding = Discarding.of(model, options.max_missed)
-        labels = labels_for(run, options.labels, reading.encoding)
+        labels = labels_for(run, options.labels, reading)
         self.labels, self.checks = labels, Checks(labels.read()) if labels else None
         self.classes = [
             *dict.fromkeys(model.classes + (self.checks.classes if self.checks else []))
