@@ -133,6 +133,12 @@ def test_each_batch_has_its_own_class_list(tmp_path):
     assert "by their numbers" in " ".join(inspect(tmp_path)["warnings"])
 
 
+def test_darknets_lists_give_the_splits(tmp_path):
+    files = {"obj.names": "fox", "train.txt": "data/obj/1.jpg", "test.txt": "/content/obj/2.jpg"}
+    files |= {f"obj/{n}.jpg": None for n in "12"} | {f"obj/{n}.txt": yolo(0) for n in "12"}
+    assert read(write(tmp_path, files)) == [("1.jpg", "fox", "train"), ("2.jpg", "fox", "test")]
+
+
 def test_one_split_of_a_yolo_set_has_its_names(tmp_path):
     files = {"val/images/1.jpg": None, "val/labels/1.txt": yolo(1), "data.yaml": NAMES}
     assert read(write(tmp_path, files) / "val") == [("1.jpg", "deer", "")]
@@ -150,6 +156,11 @@ def test_the_devkits_lists_give_the_splits(tmp_path):
     assert "mask" in found[1][1]
     assert "none of the train, val and test" in found[-1][1]
     assert {row[2] for row in read(tmp_path, split_column="none")} == {""}
+
+
+def test_pictures_of_the_annotations_are_no_class(tmp_path):
+    files = {"JPEGImages/1.jpg": None, "Visualization/1.jpg": None, "Annotations/1.xml": voc("a")}
+    assert read(write(tmp_path, files)) == [("1.jpg", "a", ""), ("1.jpg", "not labelled", "")]
 
 
 def test_a_file_says_which_of_two_images_it_labels(tmp_path):

@@ -35,6 +35,11 @@ def stem_of(name: str) -> str:
     return os.path.splitext(stem)[0] if stem.endswith(SUFFIXES) else stem
 
 
+def names_contents(folder: str) -> bool:
+    """Whether a folder's name only says what kind of file it holds, as `JPEGImages` does."""
+    return bool(folder) and not _mirrored((folder,))
+
+
 def _paired(images: Sequence[Parts], files: list[Parts]) -> Pairs:
     """A file lies beside its image, in a folder that mirrors the image's, or else anywhere."""
     pairs: Pairs = {}

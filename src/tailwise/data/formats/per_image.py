@@ -20,7 +20,7 @@ from tailwise.data.formats.voc import Voc
 from tailwise.data.formats.yolo import Yolo
 from tailwise.data.left_out import kind_of_file
 from tailwise.data.locations import with_box
-from tailwise.data.namesakes import Pairs
+from tailwise.data.namesakes import Pairs, names_contents
 from tailwise.data.split_names import split_named
 from tailwise.data.walking import Parts, Walk
 from tailwise.errors import TailwiseError, first_line
@@ -47,7 +47,7 @@ class PerImage(Reader):
         super().__init__(format, folders.root)
         self.labels, self._folders, self._listed = labels, folders, listed or {}
         self.ignored, self.lists_files = folders.ignored.joined(), False
-        self.is_declared = False  # as by a data.yaml
+        self.is_declared = False  # by a data.yaml, or by folders such as JPEGImages
         self.names_classes = True  # False for bare numbers, and for keywords of no known meaning
         self.option = FROM_FILES  # the --label-column that asks for this reading
         self.files_read: set[Path] = set()
@@ -111,7 +111,8 @@ def read_label_files(
             listed |= format.splits(folders.files)
     name = " and ".join(format.name for format in used)
     reader = PerImage(f"{name} labels", folders, labels, listed)
-    reader.is_declared = any(format.is_declared for format in used)
+    in_layout = all(map(names_contents, {folders.label_of(parts) for parts in labels}))
+    reader.is_declared = in_layout or any(format.is_declared for format in used)
     reader.tallies = sum((format.tallies for format in used), Counter())
     reader.names_classes = not all(
         m.label.isdecimal() for own in labels.values() for m in own.marks

@@ -70,7 +70,7 @@ class Yolo(SidecarFormat):
     def splits(self, images: list[Parts]) -> dict[Parts, str]:
         """An image that is in two splits, as in sets with `val: train`, is in the first."""
         listed: dict[str, str] = {}
-        for file, config in self._configs.items():
+        for file, config in (self._configs or self._darknet_lists()).items():
             starts = [*_starts(file, config, self.reading), self.walk.root]
             for split, entry in _entries(config):
                 place = _located(entry, starts, self.walk.root)
@@ -86,6 +86,12 @@ class Yolo(SidecarFormat):
             if split := next(filter(None, map(listed.get, map(composed, above))), ""):
                 found[parts] = split
         return found
+
+    def _darknet_lists(self) -> dict[Path, Config]:
+        """With no data.yaml, lists such as `train.txt` and `valid.txt` give the splits."""
+        files = (self.walk.root.joinpath(*parts) for parts in self.walk.others)
+        lists = (file for file in files if file.suffix == ".txt" and file not in self.files_read)
+        return {file: {file.stem: file.name} for file in lists if file.stem.lower() in SPLIT_NAMES}
 
     def _names_for(self, folder: Path) -> tuple[dict[int, str] | None, Config]:
         """From the nearest file, since each batch may number its classes in its own way."""
