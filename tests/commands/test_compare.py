@@ -1,7 +1,8 @@
 import json
 
 import pytest
-from helpers import QUICK, flags, read_rows
+from browser import opened
+from helpers import QUICK, flags, read_rows, write_folder
 
 import tailwise
 from tailwise.commands.compare import DEFAULT_METHODS
@@ -48,3 +49,18 @@ def test_in_the_modes_that_train_the_backbone(data, tiny_vit, tmp_path, mode, ca
     rows = tailwise.compare(data, tmp_path, seeds=1, **options)
     assert {row["method"] for row in rows} == set(DEFAULT_METHODS) - {"smote"}
     assert "Leaving out smote" in capsys.readouterr().err
+
+
+@pytest.mark.charts
+def test_a_network_that_trains_is_pictured_with_its_names_as_text(tmp_path):
+    names = {"<b>common": 24, "$medium$": 10, "rare": 4}
+    data, out = write_folder(tmp_path / "data", names), tmp_path / "out"
+    options = {"recipe": "small-lt", "epochs": 2, "image_size": 8, "holdout": 0.3}
+    tailwise.compare(data, out, methods=["supcon", "proco"], seeds=2, **options)
+    with opened(out / "comparison.html", width=360) as page:
+        maps = page.get_by_role("img", name="on a sphere").all_text_contents()
+        assert len(maps) == 2
+        assert all(name in drawn for name in names for drawn in maps)
+        assert page.locator(".templates img").count() == 2 * len(names)
+        assert page.locator(".templates th").nth(1).inner_text().startswith("<b>common")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, ttest_1samp
 from sklearn import metrics
 
 from tailwise.metrics._comparison import summarise
@@ -72,3 +72,14 @@ def test_a_comparison_tells_a_real_gap_from_noise():
     assert verdicts == [("top", "best"), ("near", "within noise"), ("far", "worse")]
     assert rows[0]["balanced_accuracy_std"] == pytest.approx(0.01)
     assert rows[2]["gap"] == pytest.approx(0.81 - 1.81 / 3)
+
+
+def test_a_comparisons_margin_adds_the_doubt_of_seeds_to_that_of_images():
+    values = [0.5, 0.6, 0.7]
+    figures = dict.fromkeys(["balanced_accuracy", "many", "medium", "ece", "seconds"])
+    shared = figures | {"method": "a", "evaluated_on": "test", "calibrated_accuracy": 0.5}
+    trials = [shared | {"few": value, "image_margins": {"few": 0.1}} for value in values]
+    from_seeds = ttest_1samp(values, 0).confidence_interval().high - 0.6
+    assert summarise(trials)[0]["few_margin"] == pytest.approx(np.hypot(0.1, from_seeds))
+    assert summarise(trials[:1])[0]["few_margin"] == pytest.approx(0.1)
+    assert summarise(trials)[0]["many_margin"] is None

@@ -9,7 +9,8 @@ from scipy.special import stdtrit
 from tailwise.metrics._scores import Labels
 from tailwise.metrics._units import Cells
 
-_FIGURES = ("balanced_accuracy", "many", "medium", "few", "calibrated_accuracy", "ece", "seconds")
+_RECALLS = ("balanced_accuracy", "many", "medium", "few", "calibrated_accuracy")
+_FIGURES = (*_RECALLS, "ece", "seconds")
 
 _RIGHT = "calibrated_right"
 
@@ -26,6 +27,12 @@ def outcomes(labels: Labels, calibrated: Labels, units: Labels) -> Trial:
         _RIGHT: ["".join(map(str, right[rows])) for rows in by_class],
         "units": " ".join(map(str, units[order])),
     }
+
+
+def image_margins(raw: dict[str, Any], calibrated: dict[str, Any]) -> dict[str, float]:
+    """Gives half of the 95% interval that the scored images leave on each of a trial's recalls."""
+    spans = raw["intervals"] | {"calibrated_accuracy": calibrated["intervals"]["balanced_accuracy"]}
+    return {name: (span[1] - span[0]) / 2 for name, span in spans.items() if span}
 
 
 def summarise(trials: list[Trial]) -> list[dict[str, Any]]:
@@ -46,8 +53,32 @@ def summarise(trials: list[Trial]) -> list[dict[str, Any]]:
             row[name] = float(np.mean(values)) if values else None
             row[f"{name}_std"] = float(np.std(values, ddof=1)) if len(values) > 1 else None
         at_chance = 2 * sum(trial.get("at_chance", False) for trial in own) > len(own)
-        rows.append(row | _against(ranked[0], own) | {"at_chance": at_chance})
+        margins = {f"{name}_margin": _margin(own, name) for name in _RECALLS}
+        rows.append(row | _against(ranked[0], own) | {"at_chance": at_chance} | margins)
     return rows
+
+
+def paired_gap(differences: Any, cells: Cells) -> tuple[float, float]:
+    """Gives the balanced mean of seeds x images of differences, and its 95% margin."""
+    everything = cells.support > 0
+    per_seed = [cells.class_means(difference).mean() for difference in differences]
+    from_images = cells.quantile(everything) * cells.error(differences.mean(0), everything)
+    return float(np.mean(per_seed)), float(np.hypot(from_images, _seed_margin(per_seed)))
+
+
+def _margin(trials: list[Trial], name: str) -> float | None:
+    """Gives the 95% margin that seeds and images leave on a mean, if the trials kept theirs."""
+    from_images = [trial.get("image_margins", {}).get(name) for trial in trials]
+    if None in from_images:
+        return None
+    return float(np.hypot(np.mean(from_images), _seed_margin([trial[name] for trial in trials])))
+
+
+def _seed_margin(values: list[float]) -> float:
+    seeds = len(values)
+    if seeds == 1:
+        return 0.0
+    return float(stdtrit(seeds - 1, 0.975) * np.std(values, ddof=1) / seeds**0.5)
 
 
 def _cells(trial: Trial) -> Cells:
@@ -62,13 +93,7 @@ def _against(best: list[Trial], other: list[Trial]) -> dict[str, Any]:
         return {"gap": 0.0, "noise": 0.0, "verdict": "best"}
     if not all(_RIGHT in trial for trial in best + other):  # the first release kept no answers
         return dict.fromkeys(("gap", "noise", "verdict"))
-    cells = _cells(best[0])
-    seeds, everything = len(best), cells.support > 0
-    differences = _right(best) - _right(other)
-    per_seed = np.array([cells.class_means(difference).mean() for difference in differences])
-    from_images = cells.quantile(everything) * cells.error(differences.mean(0), everything)
-    from_seeds = stdtrit(seeds - 1, 0.975) * per_seed.std(ddof=1) / seeds**0.5 if seeds > 1 else 0
-    gap, noise = float(per_seed.mean()), float(np.hypot(from_images, from_seeds))
+    gap, noise = paired_gap(_right(best) - _right(other), _cells(best[0]))
     return {"gap": gap, "noise": noise, "verdict": "worse" if gap > noise else "within noise"}
 
 

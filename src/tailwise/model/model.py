@@ -6,6 +6,7 @@ from PIL import Image
 
 from tailwise.model.classifier import Classifier
 from tailwise.model.network import Network
+from tailwise.model.templates import template_pictures
 
 
 @dataclass(kw_only=True)
@@ -17,6 +18,4 @@ class Model(Classifier):
         if self.network.spec.name != "pixels" or self.scorer.head.spec.kind != "linear":
             return {}
         size, weight = self.network.spec.image_size, self.scorer.head.linear_map()[0]
-        levels = 127.5 + 127.5 * weight / abs(weight).max(1, keepdims=True).clip(1e-12)
-        pictures = levels.round().astype("uint8").reshape(-1, 3, size, size).transpose(0, 2, 3, 1)
-        return dict(zip(self.classes, map(Image.fromarray, pictures), strict=True))
+        return dict(zip(self.classes, template_pictures(weight, size), strict=True))

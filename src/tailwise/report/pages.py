@@ -32,7 +32,6 @@ from tailwise.runs.run import Run
 from tailwise.shell import command_line
 
 _BURSTS_SHOWN, _FRAMES_SHOWN, _TEMPLATES_SHOWN = 6, 5, 200
-_OF_EACH_METHOD = ("loss", "contrastive", "sampler")
 
 
 def write_run_report(run: Run, model: Model | None = None, computed: float = 0) -> None:
@@ -99,23 +98,6 @@ def write_data_report(
     sections = unscored_sections(classes, map(Entry.row, manifest.entries if manifest else ()))
     page = folder / run_folder.REPORT
     write_page(page, "data.html", data=data, diagnosis=diagnosis, charts=figures, **sections)
-
-
-def write_comparison(
-    run: Run, rows: list[dict[str, Any]], details: dict[str, Any] | None = None
-) -> None:
-    """`details` has the `data` and its `diagnosis`."""
-    options = {name: value for name, value in run.resolved.items() if name != "lr" or value}
-    shared = {name: value for name, value in options.items() if name not in _OF_EACH_METHOD}
-    write_page(
-        run.files / run_folder.COMPARISON_PAGE,
-        "comparison.html",
-        rows=rows,
-        config=tomli_w.dumps(shared),
-        shots=options["shots"],
-        data=details and details["data"],
-        diagnosis=details and details["diagnosis"],
-    )
 
 
 def _bursts(found: dict[str, Any]) -> dict[str, Any]:

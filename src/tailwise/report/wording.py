@@ -20,11 +20,12 @@ COMPARISON_COLUMNS = {
     "seconds": "Seconds",
 }
 COMPARISON_KEY = (
-    "Scores are the recall of a typical class, in percent, ± one standard deviation over seeds.",
+    "Scores are the recall of a typical class, in percent, ± the 95% margin left by the seeds and "
+    "the scored images.",
     "The calibrated score is that of the model that train would save. The raw columns use each "
     "method's scores before any correction for class sizes, as papers do.",
-    "“Within noise” means that the gap to the best method is inside the 95% margin left by the "
-    "seeds and the scored images.",
+    "“Within noise” means that the gap to the best method could be chance. It is tested image by "
+    "image, so a gap can be real where two margins overlap.",
     "Confidence error is the average gap between the confidence that the calibrated model states "
     "and how often it is right, where 0.05 is five points.",
 )
@@ -156,7 +157,7 @@ def comparison_cells(row: dict[str, Any]) -> list[str]:
             return "n/a"
         if name in ("ece", "seconds"):
             return f"{row[name]:.3f}" if name == "ece" else f"{row[name]:.1f}"
-        spread = row[f"{name}_std"]
+        spread = row[f"{name}_margin"]
         return f"{100 * row[name]:.1f}" + ("" if spread is None else f"±{100 * spread:.1f}")
 
     return [cell(name) for name in COMPARISON_COLUMNS]

@@ -9,9 +9,11 @@ from tailwise.data.spreadsheet import write_csv
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import read_json, write_json
 from tailwise.learning.engine import Engine
-from tailwise.metrics._comparison import outcomes, summarise
+from tailwise.learning.tuning import TunedBackbone
+from tailwise.metrics._comparison import image_margins, outcomes, summarise
+from tailwise.metrics._scores import score
 from tailwise.report.chance import is_at_chance
-from tailwise.report.pages import write_comparison
+from tailwise.report.comparison_page import write_comparison
 from tailwise.runs import run_folder, run_writing
 from tailwise.runs.resuming import continuing
 from tailwise.runs.run import Run
@@ -26,6 +28,7 @@ from tailwise.training.fitting import (
 from tailwise.training.frozen_trial import FrozenTrial
 from tailwise.training.reading import describe_data
 from tailwise.training.splitting import embed_images, holds_out, split
+from tailwise.training.trial_pictures import learnt_classes
 
 _RESULT = run_folder.TRIAL_RESULT
 
@@ -60,16 +63,22 @@ def run_trials(
         with explain_exhaustion("Then repeat the command, without --overwrite, to continue."):
             options = replace(setup.options, **own)
             learner = learner_for(options, images, homes[number], engine)
+            if isinstance(learner, TunedBackbone):  # no page shows a trial's scores by epoch
+                learner = replace(learner, watched=None)
             learner = with_poolings(learner, setup, options, embedding, images)
             fitted = fit_and_score(learner, images, setup.options)
             if not engine.rank:
-                write_json(homes[number] / _RESULT, _result(name, fitted))
+                result = _result(name, fitted)
+                if options.seed == setup.options.seed:
+                    result["learnt"] = learnt_classes(fitted, options)
+                write_json(homes[number] / _RESULT, result)
                 run_writing.tidy(homes[number])
     if engine.rank:
         return []
-    rows = summarise([read_json(home / _RESULT) for home in homes])
+    results = [read_json(home / _RESULT) for home in homes]
+    rows = summarise(results)
     write_csv(work / run_folder.COMPARISON_CSV, list(rows[0]), rows)
-    write_comparison(Run(work), rows, describe_data(setup))
+    write_comparison(Run(work), rows, results, describe_data(setup))
     run_writing.finish(folder, work)
     return rows
 
@@ -77,6 +86,8 @@ def run_trials(
 def _result(method: str, fitted: Fitted) -> dict[str, Any]:
     scored = fitted.evaluated
     metrics = scored.metrics(fitted.evaluated_on)
+    model = fitted.classifier
+    about = scored.ranking.confidence[:, 0], model.classes, model.counts, model.shots, scored.units
     return {
         "method": method,
         "evaluated_on": fitted.evaluated_on,
@@ -85,5 +96,6 @@ def _result(method: str, fitted: Fitted) -> dict[str, Any]:
         "at_chance": is_at_chance(metrics),
         "ece": metrics["ece"],
         "seconds": fitted.seconds,
+        "image_margins": image_margins(score(scored.labels, scored.as_trained, *about), metrics),
         **outcomes(scored.labels, scored.ranking.best[:, 0], scored.units),
     }
