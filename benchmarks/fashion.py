@@ -1,4 +1,4 @@
-"""Draw fashion-lt, or the demo's sample and pool, from Debian's dataset-fashion-mnist."""
+"""Draw fashion-lt, or the demo's samples and pool, from Debian's dataset-fashion-mnist."""
 
 import gzip
 from pathlib import Path
@@ -32,11 +32,12 @@ def write_folders(out):
             Image.fromarray(image).save(out / split / name / f"{number}.png")
 
 
-def sample():
+def sample(most=150, imbalance_factor=30, tested=50):
     """Images by their paths."""
+    splits = (("train", most, imbalance_factor), ("test", tested, 1))
     return {
         f"{split}/{name}/{number}.png": image
-        for split, largest, factor in (("train", 150, 30), ("test", 20, 1))
+        for split, largest, factor in splits
         for number, (image, name) in enumerate(zip(*draw(split, largest, factor), strict=True))
     }
 
@@ -55,7 +56,8 @@ def pool():
 
 def write_demo():
     unlabelled = {path: image for path, (image, _) in pool().items()}
-    for name, images in (("lt", sample()), ("pool", unlabelled)):
+    samples = {"lt": sample(), "pool": unlabelled, "scratch": sample(500, 100, 100)}
+    for name, images in samples.items():
         target = PACKAGE / f"fashion-mnist-{name}.npz"
         np.savez_compressed(target, paths=list(images), images=list(images.values()))
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from benchmarks.fashion import pool
-from tailwise.commands.demo import pool_folder
 from tailwise.commands.review import served
+from tailwise.data.demo_images import pool_folder
 
 DOCS = Path(__file__).parents[1] / "docs"
 # The commands name the run and its data by absolute paths, of which the picture keeps the ends.

@@ -160,6 +160,8 @@ def show_demo(runs: dict[str, dict[str, Any]]) -> None:
     )
     table(["Recall", "All classes", *GROUP_NAMES.values()], rows)
     say("Calibration corrects any method for the class mix. The report shows the default, with it.")
+    interval = wording.span(runs["default"]["intervals"]["balanced_accuracy"])
+    say(f"Over all classes, that score's 95% interval is {interval}.")
     say(*notes.extra_data(runs["default"]))
 
 
