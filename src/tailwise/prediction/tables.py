@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from tailwise.data.spreadsheet import dump_csv
 from tailwise.errors import TailwiseError
@@ -62,6 +63,7 @@ def _excel(out: Path, columns: list[str], rows: Iterator[Row], types: dict[str, 
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
     from openpyxl.utils import get_column_letter
+    from openpyxl.writer.excel import ExcelWriter
 
     book = Workbook(write_only=True)
     book.properties.creator = "tailwise"
@@ -93,7 +95,8 @@ def _excel(out: Path, columns: list[str], rows: Iterator[Row], types: dict[str, 
             sheet.append([cell(cells.get(column)) for column in columns])
     finally:
         sheet.close()
-    book.save(out)
+    with ZipFile(out, "w", ZIP_DEFLATED) as archive:  # `book.save` leaves it open if the disk fills
+        ExcelWriter(book, archive).save()
 
 
 def _parquet(out: Path, columns: list[str], rows: Iterator[Row], types: dict[str, type]) -> None:
