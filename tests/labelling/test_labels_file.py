@@ -169,7 +169,7 @@ def test_another_computers_paths_are_found_below_the_root(tmp_path, start):
     root = tmp_path / "line3"
     write_folder(root, {"new": 2, "a": 3, "b": 3})
     data = table(root / "t.csv", "path label", [(f, f.parent.name) for f in root.glob("[ab]/*")])
-    labels = table(tmp_path / "l.csv", "path label", [(f"{start}0-{n}.png", "c") for n in "01"])
+    labels = table(tmp_path / "my/l.csv", "path label", [(f"{start}0-{n}.png", "c") for n in "01"])
     LabelsFile(labels).append([Decision(str(root / "a/0-0.png"), "b")])
     tailwise.train(data, tmp_path / "run", labels=labels, root=root, **QUICK)
     found = {d.path: d.label for d in LabelsFile.of(Run(tmp_path / "run"), labels).read()}
@@ -179,3 +179,8 @@ def test_another_computers_paths_are_found_below_the_root(tmp_path, start):
         f"{root}/a/0-0.png": "b",
     }
     assert [row["label"] for row in read_rows(tmp_path / "run/manifest.csv")].count("c") == 2
+    # A root that is given to predict counts for the labels that are given with it.
+    moved = shutil.copytree(root, tmp_path / "elsewhere/line3")
+    pool = table(tmp_path / "pool.csv", "path", [["new/0-0.png"]])
+    tailwise.predict(tmp_path / "run", pool, tmp_path / "out.csv", labels=labels, root=moved)
+    assert read_rows(tmp_path / "out.csv")[0]["checked"] == "true"
