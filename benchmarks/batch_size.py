@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from benchmarks.common.from_scratch import NAMES, SETS, images_of, options_of, outcomes
 from benchmarks.common.results import percent, save
 from benchmarks.small_recipe import START, tuned
-from tailwise.learning.plan import Plan
+from tailwise.learning.loop.plan import Plan
 from tailwise.metrics._comparison import paired_gap
 from tailwise.metrics._imbalance import shot_groups
 from tailwise.metrics._scores import group_means

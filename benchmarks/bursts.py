@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.common.data import SETS, labelled, true_units
 from benchmarks.common.results import percent, save
 from benchmarks.common.runs import RUNS, cross_validated, reported, trained
-from tailwise.data.spreadsheet import write_csv
+from tailwise.data.tables.spreadsheet import write_csv
 
 _WITH_SUBJECTS = ("signs", "lesions", "cameras")
 

@@ -14,7 +14,7 @@ from benchmarks.common.results import percent, save
 from benchmarks.common.runs import RUNS, trained
 from tailwise.config import DataOptions
 from tailwise.data.inputs import Inputs
-from tailwise.data.spreadsheet import read_csv, write_csv
+from tailwise.data.tables.spreadsheet import read_csv, write_csv
 from tailwise.prediction.checking_queue import CheckingQueue
 from tailwise.runs.run import Run
 

@@ -21,9 +21,9 @@ from PIL import Image
 import tailwise
 from tailwise.config import Options, resolve
 from tailwise.learning.backbones.catalog import create_backbone
-from tailwise.learning.encoder import TorchEncoder, usual_readout
 from tailwise.learning.hardware import exact_convolutions, memory_format, pick_device, uses_bf16
-from tailwise.learning.loop import Trainer
+from tailwise.learning.loop.training_loop import Trainer
+from tailwise.learning.torch_encoder import TorchEncoder, usual_readout
 from tailwise.losses._registry import CLASSIFIER_LOSSES, CONTRASTIVE_LOSSES, Setting
 from tailwise.runs.run import options_given
 

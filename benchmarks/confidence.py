@@ -6,7 +6,7 @@ import tailwise
 from benchmarks.common.data import data
 from benchmarks.common.results import percent, save
 from benchmarks.common.runs import RUNS, trained, write_table
-from tailwise.data.spreadsheet import read_csv
+from tailwise.data.tables.spreadsheet import read_csv
 from tailwise.metrics._imbalance import SHOT_GROUPS, shot_groups
 from tailwise.report.wording import GROUP_NAMES
 

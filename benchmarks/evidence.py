@@ -9,8 +9,8 @@ from benchmarks.common.data import data
 from benchmarks.common.results import percent, save
 from benchmarks.common.runs import RUNS, trained
 from tailwise.data.images import load_pixels
-from tailwise.prediction.evidence import Seen, features_of
-from tailwise.prediction.explainer import Explainer
+from tailwise.prediction.explain.evidence import Seen, features_of
+from tailwise.prediction.explain.explainer import Explainer
 
 _ANIMALS = ("cougar_body", "elephant", "kangaroo", "llama", "emu")
 _DRAWS = 3  # of the random fifth, for each image

@@ -18,9 +18,9 @@ from tailwise.arrays import normalize
 from tailwise.config import Options, resolve
 from tailwise.data.images import load_pixels, read_ahead
 from tailwise.learning.backbones.readout import Readout
-from tailwise.learning.encoder import TorchEncoder, best_encoder, new_backbone, usual_readout
 from tailwise.learning.graphs.prepared import traced
 from tailwise.learning.hardware import uses_bf16
+from tailwise.learning.torch_encoder import TorchEncoder, best_encoder, new_backbone, usual_readout
 from tailwise.model.runtime import open_session
 
 TURN, BATCH, CPU = 64, 8, torch.device("cpu")

@@ -10,7 +10,7 @@ import tailwise
 from benchmarks.common.data import data
 from benchmarks.common.results import percent, save
 from benchmarks.common.runs import RUNS, score_on, trained, write_table
-from tailwise.data.spreadsheet import read_csv
+from tailwise.data.tables.spreadsheet import read_csv
 from tailwise.labelling.quick_classifier import QuickClassifier
 
 START, ROUNDS, BATCH = 500, 10, 100

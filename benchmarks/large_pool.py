@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common.results import save
+from tailwise.collection.collection import Columns, Gallery, Picture
 from tailwise.labelling.advisor import Advisor
-from tailwise.labelling.gallery import Columns, Gallery, Picture
 
 CLASSES, LABELLED, WIDTH, STEP = 100, 2000, 384, 500
 

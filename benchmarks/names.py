@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.common.data import embedded, labelled, true_units
 from benchmarks.common.results import save
-from tailwise.images.name_groups import guess_name_id
+from tailwise.collection.grouping.name_ids import guess_name_id
 
 SCHEMES = {
     "Subject first": "{unit} {side}",

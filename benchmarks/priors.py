@@ -6,7 +6,7 @@ import tailwise
 from benchmarks.common.data import data
 from benchmarks.common.results import percent, save
 from benchmarks.common.runs import trained
-from tailwise.answers.mix import em_mix, estimate_mix
+from tailwise.answers.counting.mix import em_mix, estimate_mix
 
 
 def mixes(counts):

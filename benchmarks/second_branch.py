@@ -14,11 +14,11 @@ from benchmarks.common.results import percent, save
 from benchmarks.common.runs import remembered
 from tailwise.config import LearningOptions, resolve
 from tailwise.data.split import assign_folds
-from tailwise.learning.encoder import best_encoder, new_backbone, usual_readout
-from tailwise.learning.learner import cross_validate
-from tailwise.learning.patch_tokens import PatchTokens, pooling_sample
-from tailwise.learning.pooling import LearntPooling
-from tailwise.learning.stacking import Stack, mean_and_error
+from tailwise.learning.learners.attention_pooling import LearntPooling
+from tailwise.learning.learners.learner import cross_validate
+from tailwise.learning.learners.patch_tokens import PatchTokens, pooling_sample
+from tailwise.learning.learners.stacking import Stack, mean_and_error
+from tailwise.learning.torch_encoder import best_encoder, new_backbone, usual_readout
 
 LOSSES = {"none": "Logit adjustment alone", "proco": "With ProCo", "supcon": "With SupCon"}
 SETTINGS = [{"alpha": a, "temperature": t} for a in (0.3, 1.0, 3.0) for t in (0.1, 0.3)]

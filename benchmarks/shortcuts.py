@@ -10,9 +10,9 @@ from PIL import ExifTags, Image, ImageOps
 from benchmarks.common.data import SETS, labelled
 from benchmarks.common.results import save
 from tailwise.config import DataOptions
+from tailwise.data.audit.scan import scan
+from tailwise.data.audit.shortcut_search import find_shortcuts, sample_of_each_class
 from tailwise.data.reading import read_training_data
-from tailwise.data.scan import scan
-from tailwise.data.shortcuts import find_shortcuts, sample_of_each_class
 
 _KINDS = ("greyscale", "pixel size", "file type", "camera", "capture date", "border")
 

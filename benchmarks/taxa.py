@@ -6,8 +6,8 @@ import tailwise
 from benchmarks.common.data import data
 from benchmarks.common.results import percent, save
 from benchmarks.common.runs import RUNS, trained
-from tailwise.data.spreadsheet import read_csv, write_csv
-from tailwise.data.taxonomy_table import read_taxonomy
+from tailwise.data.tables.spreadsheet import read_csv, write_csv
+from tailwise.data.taxonomy.taxonomy_table import read_taxonomy
 
 
 def main():

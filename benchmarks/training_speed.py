@@ -13,16 +13,16 @@ from benchmarks.common.data import data
 from benchmarks.common.plain import DirectProCo
 from benchmarks.common.results import save
 from tailwise import load_image, process
+from tailwise.collection.image_set import ImageSet
 from tailwise.config import resolve
 from tailwise.data.reading import read_training_data
-from tailwise.images.image_set import ImageSet
 from tailwise.learning.backbones.catalog import create_backbone
 from tailwise.learning.backbones.fused.build import kernels
 from tailwise.learning.backbones.resnet32 import ResNet32
 from tailwise.learning.engine import launch
 from tailwise.learning.hardware import uses_bf16
-from tailwise.learning.head import TrainableHead
-from tailwise.learning.tuning import image_trainer
+from tailwise.learning.learners.tuning import image_trainer
+from tailwise.learning.loop.head import TrainableHead
 from tailwise.model.scorer import HeadSpec
 from tailwise.runs.run import options_given
 

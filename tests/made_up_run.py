@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 
 from tailwise.config import resolve
-from tailwise.data.diagnosis import diagnose
+from tailwise.data.audit.diagnosis import diagnose
 from tailwise.data.manifest import Manifest
 from tailwise.data.split import unit_numbers
-from tailwise.data.spreadsheet import write_csv
+from tailwise.data.tables.spreadsheet import write_csv
 from tailwise.files import write_json, write_text
 from tailwise.metrics._scores import score
 from tailwise.runs import run_writing

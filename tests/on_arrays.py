@@ -2,9 +2,9 @@
 
 import torch
 
+from tailwise.collection.image_set import ImageSet
 from tailwise.config import resolve
-from tailwise.images.image_set import ImageSet
-from tailwise.learning.trained_head import TrainedHead
+from tailwise.learning.learners.trained_head import TrainedHead
 
 
 def balanced_accuracy(**options):

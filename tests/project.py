@@ -4,9 +4,9 @@ from collections import Counter
 
 from helpers import write_folder
 
-from tailwise.data.locations import identify
-from tailwise.runs.decisions import Decision
-from tailwise.runs.labels_file import LabelsFile
+from tailwise.collection.labels.decisions import Decision
+from tailwise.collection.labels.labels_file import LabelsFile
+from tailwise.data.paths.locations import identify
 from tailwise.runs.run import Run
 
 PX = {"backbone": "pixels", "image_size": 4, "head": "cosine", "epochs": 1}

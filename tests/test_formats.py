@@ -10,12 +10,12 @@ from helpers import FIXTURES
 from PIL import Image
 
 import tailwise
-from tailwise.learning.loop import Trainer
+from tailwise.collection.labels.labels_file import LabelsFile
+from tailwise.learning.loop.training_loop import Trainer
 from tailwise.model.model_file import FORMAT_VERSION
-from tailwise.runs.labels_file import LabelsFile
 from tailwise.runs.resuming import continuing
 from tailwise.runs.run import Run
-from tailwise.training.reading import read
+from tailwise.training.preparing import read
 
 SINCE_CHANGED = ("contrastive", "alpha", "temperature", "projection")
 

@@ -19,7 +19,7 @@ from tailwise import TailwiseError
 from tailwise.config import resolve
 from tailwise.data.reading import read_training_data
 from tailwise.files import write_text
-from tailwise.learning.journal import Journal
+from tailwise.learning.loop.journal import Journal
 from tailwise.runs import run_folder, run_writing
 from tailwise.runs.resuming import continuing
 from tailwise.runs.run import Run

@@ -15,10 +15,10 @@ from helpers import QUICK
 from shortcuts import no_report, posix_only  # noqa: F401
 
 import tailwise
+from tailwise.collection.labels.decisions import Decision
+from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.learning import engine
 from tailwise.runs import run_writing
-from tailwise.runs.decisions import Decision
-from tailwise.runs.labels_file import LabelsFile
 from tailwise.shell import command_line
 from tailwise.signals import passing_stops_on
 

@@ -5,8 +5,8 @@ import signal
 import time
 from pathlib import Path
 
-from tailwise.learning.journal import Journal
-from tailwise.learning.loop import Trainer
+from tailwise.learning.loop.journal import Journal
+from tailwise.learning.loop.training_loop import Trainer
 
 
 def never_end():

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from tailwise.data.spreadsheet import read_csv
+from tailwise.data.tables.spreadsheet import read_csv
 
 SETS = ("signs", "lesions", "cameras", "leaves", "cifar100-lt", "fashion-lt")  # with a test split
 

@@ -7,13 +7,13 @@ import torch
 
 from benchmarks.common.data import data
 from benchmarks.common.runs import remembered
+from tailwise.collection.image_set import ImageSet
 from tailwise.commands.compare import METHODS
 from tailwise.config import read_recipe, resolve
 from tailwise.data.reading import read_training_data
-from tailwise.images.image_set import ImageSet
 from tailwise.learning.engine import Engine
 from tailwise.learning.hardware import uses_bf16
-from tailwise.learning.tuning import TunedBackbone
+from tailwise.learning.learners.tuning import TunedBackbone
 
 NAMES = {
     "cross-entropy": "Cross-entropy",

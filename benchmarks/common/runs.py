@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import tailwise
-from tailwise.data.spreadsheet import read_csv, write_csv
+from tailwise.data.tables.spreadsheet import read_csv, write_csv
 
 RUNS = Path(os.environ.get("TAILWISE_BENCHMARK_RUNS", Path(tempfile.gettempdir(), "tailwise-runs")))
 

@@ -11,9 +11,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from tailwise.collection.image_set import ImageSet
 from tailwise.config import resolve, sized
-from tailwise.images.image_set import ImageSet
-from tailwise.learning.trained_head import TrainedHead
+from tailwise.learning.learners.trained_head import TrainedHead
 from tailwise.model.scorer import Head
 
 __all__ = ["LongTailClassifier"]

@@ -8,19 +8,19 @@ from scipy.special import softmax
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
-from tailwise.answers.assessment import Assessment, learn_from_held_out
 from tailwise.answers.calibration import uncalibrated
-from tailwise.answers.counts import _held_out_in_mix, count
-from tailwise.answers.groups import GroupSums, fit_likeness
+from tailwise.answers.counting.counts import _held_out_in_mix, count
+from tailwise.answers.counting.unchecked_counts import among_unchecked
+from tailwise.answers.group_scores import GroupSums, fit_likeness
 from tailwise.answers.held_out import summarise
 from tailwise.answers.out_of_fold import OutOfFold
 from tailwise.answers.priors import choose_prior
+from tailwise.answers.scoring.assessment import Assessment, learn_from_held_out
 from tailwise.answers.sets import members, set_thresholds
-from tailwise.answers.unchecked_counts import among_unchecked
+from tailwise.collection.image_set import ImageSet
 from tailwise.data.manifest import Entry
-from tailwise.images.image_set import ImageSet
-from tailwise.learning.closed_form import closed_form
-from tailwise.learning.density import scorer_around
+from tailwise.learning.learners.closed_form import closed_form
+from tailwise.learning.learners.density import scorer_around
 from tailwise.model.classifier import Classifier, HeldOut, Thresholds
 
 SIZES = np.geomspace(400, 6, 24).astype(int)

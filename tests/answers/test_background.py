@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from tailwise.answers.checking import checking_order, errors_left
+from tailwise.answers.checking_order import checking_order, errors_left
 from tailwise.answers.discarding import Discarding
-from tailwise.answers.groups import GroupSums
+from tailwise.answers.group_scores import GroupSums
 from tailwise.answers.held_out import summarise
-from tailwise.images.triggers import believable, find_triggers
+from tailwise.collection.grouping.bursts import believable, find_triggers
 from tailwise.model.background import background_among
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
-from tailwise.answers.mix import em_mix, estimate_mix
+from tailwise.answers.counting.mix import em_mix, estimate_mix
 
 
 def gaussian_logits(counts, separation):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tailwise.answers.taxa import Taxa
-from tailwise.data.taxonomy import Taxonomy
+from tailwise.data.taxonomy.tree import Taxonomy
 
 LINEAGES = {
     "alba": {"genus": "Quercus", "family": "Fagaceae"},

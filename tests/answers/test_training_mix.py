@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from tailwise.answers.answering import Answering
-from tailwise.answers.assessment import Assessment, learn_from_held_out
 from tailwise.answers.calibration import uncalibrated
 from tailwise.answers.out_of_fold import OutOfFold
 from tailwise.answers.priors import choose_prior
+from tailwise.answers.scoring.assessment import Assessment, learn_from_held_out
+from tailwise.collection.image_set import ImageSet
 from tailwise.data.manifest import Entry
-from tailwise.images.image_set import ImageSet
-from tailwise.learning.closed_form import closed_form
-from tailwise.learning.density import scorer_around
+from tailwise.learning.learners.closed_form import closed_form
+from tailwise.learning.learners.density import scorer_around
 from tailwise.model.classifier import Classifier
 
 SIZES, NAMES = np.array([1500, 600, 200, 60, 18, 15]), list("abcdef")

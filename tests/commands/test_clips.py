@@ -15,7 +15,7 @@ import tailwise
 from tailwise.commands.review import served
 from tailwise.config import DataOptions
 from tailwise.data.reading import read_training_data
-from tailwise.prediction.clip_answers import ClipAnswers
+from tailwise.prediction.visits.clip_answers import ClipAnswers
 
 pytestmark = pytest.mark.usefixtures("no_report")
 

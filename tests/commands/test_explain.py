@@ -11,7 +11,7 @@ from scipy.signal import convolve2d
 from shortcuts import leave_out_report
 
 import tailwise
-from tailwise.model.encoder import GraphEncoder
+from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.report.methods import methods_of
 from tailwise.runs.run import Run
 

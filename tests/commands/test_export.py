@@ -11,7 +11,7 @@ from shortcuts import no_report  # noqa: F401
 import tailwise
 from tailwise import TailwiseError
 from tailwise.model.runtime import open_session
-from tailwise.prediction import onnx_file
+from tailwise.prediction.export import onnx_file
 
 pytestmark = pytest.mark.usefixtures("run", "no_report")  # the shared run keeps its report
 

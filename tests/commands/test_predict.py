@@ -14,7 +14,7 @@ from shortcuts import no_report, run_command  # noqa: F401
 import tailwise
 from tailwise import TailwiseError
 from tailwise.answers.records import FIELDS
-from tailwise.images.encoder import Encoder
+from tailwise.collection.features.encoder import Encoder
 from tailwise.prediction.checks import CHECK_FIELDS
 
 pytestmark = pytest.mark.usefixtures("run", "no_report")  # the shared run keeps its report

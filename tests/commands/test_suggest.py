@@ -13,7 +13,7 @@ from shortcuts import no_report  # noqa: F401
 
 import tailwise
 from tailwise import TailwiseError
-from tailwise.data.spreadsheet import write_csv
+from tailwise.data.tables.spreadsheet import write_csv
 
 pytestmark = pytest.mark.usefixtures("no_report")
 HEADER = ["path", "suggested", "confidence", "why", "label", "digest"]

@@ -10,8 +10,8 @@ from sklearn.metrics import balanced_accuracy_score
 
 import tailwise
 from tailwise import TailwiseError
-from tailwise.learning import trained_head
-from tailwise.learning.loop import Trainer
+from tailwise.learning.learners import trained_head
+from tailwise.learning.loop.training_loop import Trainer
 
 
 def test_the_run_folder(run):

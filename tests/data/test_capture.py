@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 
 from tailwise.data.capture.index import CaptureIndex, Shot
 from tailwise.data.capture.times import listed_time, parse_time, time_cell
-from tailwise.data.photo_header import read_header
+from tailwise.data.decoders.jpeg_header import read_header
 
 GREY = Image.new("RGB", (32, 32), "grey")
 

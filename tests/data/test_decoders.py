@@ -19,7 +19,7 @@ from pydicom.dataset import Dataset
 
 from tailwise import TailwiseError, load_image
 from tailwise.data.decoders import limits, tones
-from tailwise.data.locations import identify
+from tailwise.data.paths.locations import identify
 
 RAMP = np.tile(np.linspace(0, 1, 32), (24, 1))
 COLOUR = np.stack([RAMP, 1 - RAMP, np.tile(np.linspace(0, 1, 24), (32, 1)).T], -1)

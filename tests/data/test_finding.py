@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tailwise import TailwiseError
+from tailwise.collection.labels.decisions import Decision
+from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.config import DataOptions
-from tailwise.data.finding import finder_of
 from tailwise.data.inputs import Inputs
-from tailwise.data.locations import parse
-from tailwise.runs.decisions import Decision
-from tailwise.runs.labels_file import LabelsFile
+from tailwise.data.paths.finding import finder_of
+from tailwise.data.paths.locations import parse
 
 
 def touch(root, *names):

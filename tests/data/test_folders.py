@@ -10,7 +10,7 @@ from helpers import command, picture, run_process, write_folder
 from PIL import Image
 
 from tailwise import TailwiseError, inspect
-from tailwise.data.absent import BROKEN_LINK
+from tailwise.data.paths.absent import BROKEN_LINK
 
 
 def test_the_class_is_the_first_folder_even_when_called_train(tmp_path):

@@ -8,7 +8,7 @@ from shortcuts import no_report  # noqa: F401
 import tailwise
 from tailwise.config import DataOptions
 from tailwise.data.reading import read_training_data
-from tailwise.data.spreadsheet import write_csv
+from tailwise.data.tables.spreadsheet import write_csv
 from tailwise.runs.run import Run
 
 pytestmark = pytest.mark.usefixtures("no_report")

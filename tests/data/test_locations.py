@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tailwise import TailwiseError, load_image
-from tailwise.data.locations import Box, Location, file_of, identify, parse, stamp
+from tailwise.data.paths.locations import Box, Location, file_of, identify, parse, stamp
 
 NOISE = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
 

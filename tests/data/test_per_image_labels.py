@@ -16,7 +16,7 @@ from tailwise.config import DataOptions
 from tailwise.data.formats import open_data
 from tailwise.data.formats.base import Reading
 from tailwise.data.inputs import Inputs
-from tailwise.data.locations import parse
+from tailwise.data.paths.locations import parse
 
 NAMES = "names: [fox, deer]\n"
 

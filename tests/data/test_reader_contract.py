@@ -11,9 +11,9 @@ from helpers import QUICK, picture, read_rows
 
 import tailwise
 from tailwise.config import DataOptions
-from tailwise.data.finding import finder_of
 from tailwise.data.inputs import Inputs
 from tailwise.data.origin import is_frame
+from tailwise.data.paths.finding import finder_of
 from tailwise.data.reading import read_test_data, read_training_data
 
 BY_PIXELS = {shot.pixels.tobytes(): shot for shot in SHOTS}

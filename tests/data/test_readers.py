@@ -15,11 +15,12 @@ from PIL import Image
 
 from tailwise import TailwiseError, inspect
 from tailwise.config import DataOptions
-from tailwise.data import documents, walking
 from tailwise.data.inputs import Inputs
-from tailwise.data.locations import parse
+from tailwise.data.paths import walking
+from tailwise.data.paths.locations import parse
 from tailwise.data.reading import read_training_data
 from tailwise.data.split import unit_numbers
+from tailwise.data.tables.text_tables import json_stream as documents
 
 ALL, TRAIN = {"fox": 7, "roe deer": 5}, {"fox": 6, "roe deer": 4}
 
@@ -553,8 +554,8 @@ def test_inspect_warns_of_bursts(tmp_path, sign):
 
 @pytest.mark.parametrize("name", ["signs", "caltech-photos", "fashion-lt", "cifar100-lt"])
 def test_only_the_signs_seem_to_come_in_bursts(real_data, name):
+    from tailwise.collection.grouping.burst_warning import burst_warning
     from tailwise.data.manifest import Entry
-    from tailwise.images.burst_signs import burst_warning
 
     root = real_data(name) / ("labelled" if name == "signs" else "")
     files = (root / "train" if (root / "train").exists() else root).glob("*/*")

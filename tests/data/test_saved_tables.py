@@ -7,11 +7,11 @@ from exports import SHOTS, of, save, table
 from helpers import picture
 
 from tailwise import TailwiseError, inspect
+from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.config import DataOptions
-from tailwise.data.frequencies import read_frequencies
 from tailwise.data.inputs import Inputs
 from tailwise.data.reading import read_training_data
-from tailwise.runs.labels_file import LabelsFile
+from tailwise.data.tables.frequencies import read_frequencies
 
 ALL = {"fox": 7, "roe deer": 5}
 

@@ -8,9 +8,9 @@ from helpers import QUICK, picture, read_rows
 from PIL import ExifTags, Image, ImageDraw, ImageOps
 
 import tailwise
+from tailwise.data.audit.shortcut_search import shortcuts_in
+from tailwise.data.audit.traits import pixel_traits
 from tailwise.data.manifest import Entry
-from tailwise.data.shortcuts import shortcuts_in
-from tailwise.data.traits import pixel_traits
 
 COUNTS = {"ant": 24, "bee": 12, "cat": 8, "dog": 6}
 

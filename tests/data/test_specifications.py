@@ -13,7 +13,7 @@ from tailwise.config import DataOptions
 from tailwise.data.formats.marks import marks_of
 from tailwise.data.images import UnreadableImage
 from tailwise.data.inputs import Inputs
-from tailwise.data.locations import parse
+from tailwise.data.paths.locations import parse
 from tailwise.data.reading import read_training_data
 
 ALL = {"fox": 7, "roe deer": 5}

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tailwise import TailwiseError
 from tailwise.config import DataOptions
 from tailwise.data.reading import read_training_data
-from tailwise.data.taxonomy import Taxonomy
-from tailwise.data.taxonomy_table import read_taxonomy, taxonomy_of_names
+from tailwise.data.taxonomy.taxonomy_table import read_taxonomy, taxonomy_of_names
+from tailwise.data.taxonomy.tree import Taxonomy
 
 CLASSES = ["Quercus_alba", "Quercus_robur", "Fagus_sylvatica"]
 TABLE = """Class,Genus,Family

@@ -10,7 +10,7 @@ from PIL import Image
 
 from tailwise import TailwiseError, load_image
 from tailwise.data.clips import sampled_times
-from tailwise.data.locations import at_time, identify
+from tailwise.data.paths.locations import at_time, identify
 
 
 def numbered(number):

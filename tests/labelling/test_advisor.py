@@ -8,8 +8,8 @@ import torch
 
 from tailwise import TailwiseError
 from tailwise.arrays import normalize
+from tailwise.collection.collection import Columns, Gallery, Picture
 from tailwise.labelling.advisor import Advisor
-from tailwise.labelling.gallery import Columns, Gallery, Picture
 from tailwise.labelling.quick_classifier import QuickClassifier
 from tailwise.labelling.self_training import pseudo_labels
 

@@ -5,10 +5,10 @@ from helpers import write_folder
 from PIL import Image
 
 from tailwise import TailwiseError
+from tailwise.collection.labels.amending import LEFT_OUT, apply_labels
 from tailwise.config import resolve
-from tailwise.data.locations import identify
+from tailwise.data.paths.locations import identify
 from tailwise.data.reading import read_training_data
-from tailwise.labelling.amending import LEFT_OUT, apply_labels
 
 
 @pytest.fixture

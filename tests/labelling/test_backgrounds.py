@@ -1,7 +1,7 @@
 import numpy as np
 
+from tailwise.collection.collection import Columns, Gallery, Picture
 from tailwise.labelling.advisor import Advisor
-from tailwise.labelling.gallery import Columns, Gallery, Picture
 
 
 def test_another_object_on_the_same_background_is_still_offered():

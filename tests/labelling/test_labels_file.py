@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import tailwise
 from tailwise import TailwiseError
-from tailwise.runs.decisions import Decision
-from tailwise.runs.labels_file import LabelsFile
+from tailwise.collection.labels.decisions import Decision
+from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.runs.run import Run
 
 LABELS = st.sampled_from([None, "", "cat", 'a, "b"', "two\nlines", "007", *AWKWARD_NAMES])
@@ -124,7 +124,7 @@ def test_a_kill_or_a_full_disk_saves_all_of_a_batch_or_none(tmp_path):
 def test_two_processes_and_their_threads_lose_nothing(tmp_path):
     path = tmp_path / "labels.csv"
     program = (
-        "import sys; from tailwise.runs.labels_file import *; print(flush=True)\n"
+        "import sys; from tailwise.collection.labels.labels_file import *; print(flush=True)\n"
         "for n in range(20): LabelsFile(sys.argv[1]).append([Decision(f'/other/{n}.png', 'x')])"
     )
     with subprocess.Popen([sys.executable, "-c", program, path], stdout=subprocess.PIPE) as other:

@@ -16,8 +16,8 @@ from tailwise import TailwiseError
 from tailwise.config import read_recipe, resolve
 from tailwise.learning.backbones.adapters import Adapters, freeze_unused
 from tailwise.learning.backbones.catalog import create_backbone, restore_backbone
-from tailwise.learning.head import TrainableHead
-from tailwise.learning.two_branch import TwoBranch
+from tailwise.learning.loop.head import TrainableHead
+from tailwise.learning.loop.two_branch import TwoBranch
 from tailwise.model.scorer import HeadSpec
 
 SCRATCH = {"mode": "full", "pretrained": False}

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tailwise.learning.blending import _clearly_better
-from tailwise.learning.stacking import Stack
+from tailwise.learning.learners.blending import _clearly_better
+from tailwise.learning.learners.stacking import Stack
 
 IMAGES, VISIT = 1000, 10
 

@@ -4,8 +4,8 @@ from scipy.special import logsumexp
 from scipy.stats import vonmises_fisher
 
 from tailwise.arrays import normalize
-from tailwise.learning.closed_form import closed_form
-from tailwise.learning.density import fit_density
+from tailwise.learning.learners.closed_form import closed_form
+from tailwise.learning.learners.density import fit_density
 
 
 def fitted(whitened):

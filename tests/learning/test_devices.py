@@ -14,17 +14,20 @@ from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 
 from tailwise import TailwiseError, config, process
 from tailwise.cluster import launched_processes
+from tailwise.collection.image_set import ImageSet
 from tailwise.config import read_recipe, resolve
 from tailwise.data.manifest import Entry
-from tailwise.images.image_set import ImageSet
-from tailwise.learning import engine, loop, sources, tuning
+from tailwise.learning import engine
 from tailwise.learning.backbones import backbone as backbone_module
 from tailwise.learning.backbones.adapters import Adapters
 from tailwise.learning.backbones.catalog import create_backbone
 from tailwise.learning.engine import Engine, launch_on
 from tailwise.learning.hardware import memory_format
-from tailwise.learning.head import TrainableHead
-from tailwise.learning.two_branch import TwoBranch
+from tailwise.learning.learners import tuning
+from tailwise.learning.loop import sources
+from tailwise.learning.loop.head import TrainableHead
+from tailwise.learning.loop.training_loop import training_loop as loop
+from tailwise.learning.loop.two_branch import TwoBranch
 from tailwise.model.scorer import HeadSpec
 
 LABELS = torch.tensor([0, 0, 0, 0, 1, 1, 2, 2])

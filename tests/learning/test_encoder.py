@@ -9,17 +9,17 @@ from onnx import TensorProto, numpy_helper
 from torch.nn.functional import cosine_similarity, layer_norm
 
 from tailwise import TailwiseError
+from tailwise.collection.features.encoder import Encoded
 from tailwise.config import resolve
-from tailwise.images.encoder import Encoded
-from tailwise.learning import encoder
+from tailwise.learning import torch_encoder as encoder
 from tailwise.learning.backbones.catalog import create_backbone
 from tailwise.learning.backbones.readout import Readout, default_taps
-from tailwise.learning.encoder import best_encoder, usual_readout
 from tailwise.learning.graphs import prepared
 from tailwise.learning.graphs.tokens import FewerTokens
 from tailwise.learning.graphs.transformer import transformer_graph
-from tailwise.model.encoder import GraphEncoder
+from tailwise.learning.torch_encoder import best_encoder, usual_readout
 from tailwise.model.graph import Graph, for_any_batch, fuse_integer_layers, in_standard_operators
+from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.network import Tap
 from tailwise.model.pooling_graph import keep_outputs
 from tailwise.model.runtime import open_session

@@ -131,7 +131,7 @@ def test_a_step_repeats_bit_for_bit(dtype):
 
 def test_the_switch_turns_them_off_before_anything_is_compiled(monkeypatch):
     asked = []
-    monkeypatch.setattr("tailwise.learning.backbones.fused.network.kernels", asked.append)
+    monkeypatch.setattr("tailwise.learning.backbones.fused.fused_network.kernels", asked.append)
     network, images = resnet32.ResNet32(), torch.randn(2, 3, 32, 32)
     monkeypatch.setenv("TAILWISE_FUSED_KERNELS", "0")
     network(images)

@@ -10,20 +10,20 @@ from scipy.linalg import fractional_matrix_power
 
 from tailwise.answers import calibration
 from tailwise.arrays import sample_per_class
+from tailwise.collection.features.extraction import embed
+from tailwise.collection.image_set import Guesses, ImageSet
 from tailwise.config import LearningOptions, resolve, sized
 from tailwise.data.manifest import Entry
 from tailwise.data.reading import read_training_data
 from tailwise.data.split import assign_folds
-from tailwise.images.extraction import embed
-from tailwise.images.image_set import Guesses, ImageSet
-from tailwise.learning.choosing import choose_width
-from tailwise.learning.closed_form import ClosedForm, closed_form, starting_head
-from tailwise.learning.encoder import best_encoder, new_backbone, usual_readout
 from tailwise.learning.engine import Engine
-from tailwise.learning.head import TrainableHead
-from tailwise.learning.learner import cross_validate
-from tailwise.learning.trained_head import TrainedHead
-from tailwise.learning.tuning import TunedBackbone
+from tailwise.learning.learners.choosing import choose_width
+from tailwise.learning.learners.closed_form import ClosedForm, closed_form, starting_head
+from tailwise.learning.learners.learner import cross_validate
+from tailwise.learning.learners.trained_head import TrainedHead
+from tailwise.learning.learners.tuning import TunedBackbone
+from tailwise.learning.loop.head import TrainableHead
+from tailwise.learning.torch_encoder import best_encoder, new_backbone, usual_readout
 from tailwise.model.classifier import Calibration
 from tailwise.model.scorer import HeadSpec
 

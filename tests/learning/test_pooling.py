@@ -14,17 +14,17 @@ from spots import write_spots
 from torch.nn.functional import avg_pool2d, layer_norm
 
 import tailwise
+from tailwise.collection.features.encoder import TOKEN_STEP, TOKEN_ZERO
 from tailwise.config import resolve
 from tailwise.data.images import load_pixels
-from tailwise.images.encoder import TOKEN_STEP, TOKEN_ZERO
-from tailwise.learning import patch_tokens
 from tailwise.learning.backbones import patches
 from tailwise.learning.backbones.readout import _blocks
-from tailwise.learning.encoder import TorchEncoder, best_encoder, new_backbone, usual_readout
 from tailwise.learning.graphs.prepared import probe_images
-from tailwise.model.encoder import GraphEncoder
+from tailwise.learning.learners import patch_tokens
+from tailwise.learning.torch_encoder import TorchEncoder, best_encoder, new_backbone, usual_readout
+from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.runtime import open_session
-from tailwise.report.pooling import pooling_tried
+from tailwise.report.pooling_notes import pooling_tried
 from tailwise.runs.run import Run
 from tailwise.training.frozen_trial import alters_classes
 
@@ -138,7 +138,9 @@ def test_without_a_store_a_sample_trains_and_every_image_is_scored(
     monkeypatch.setenv("TAILWISE_STORE_GB", "0")
     monkeypatch.setenv("TAILWISE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(patch_tokens, "_MOST_IMAGES", 80)
-    monkeypatch.setattr("tailwise.learning.blending._LEAST_SHARE", 0)  # so the head is blended in
+    monkeypatch.setattr(
+        "tailwise.learning.learners.blending._LEAST_SHARE", 0
+    )  # so the head is blended in
     metrics = tailwise.train(spots, tmp_path / "run", contrastive="proco", **quick)
     assert metrics["balanced_accuracy"] > 0.9
     assert "Patches: 80 computed" in capsys.readouterr().err
@@ -194,7 +196,7 @@ def test_a_convolutional_map_is_tokens_too():
 def test_a_tuned_backbone_is_pooled_in_int8_and_not_mirrored_if_sides_matter(
     spots, quick, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("tailwise.learning.encoder._WEIGHTS_WORTH_ROUNDING", 0)
+    monkeypatch.setattr("tailwise.learning.torch_encoder._WEIGHTS_WORTH_ROUNDING", 0)
     data = shutil.copytree(spots, tmp_path / "data")
     write_spots(data / "val", [26] * 4, seed=4)
     options = quick | {"mode": "adapter", "epochs": 1}

@@ -16,7 +16,7 @@ from troubles import die_mid_checkpoint, never_end
 
 import tailwise
 from tailwise import TailwiseError
-from tailwise.learning.loop import Trainer
+from tailwise.learning.loop.training_loop import Trainer
 
 pytestmark = pytest.mark.usefixtures("no_report")
 

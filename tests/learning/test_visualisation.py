@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 from scipy.stats import vonmises_fisher
 
+from tailwise.collection.image_set import ImageSet
 from tailwise.data.manifest import Entry
-from tailwise.images.image_set import ImageSet
 from tailwise.learning.visualisation import linear_templates, on_sphere, shown_classes
 from tailwise.model.scorer import Head, HeadSpec
 from tailwise.report.comparison_charts import RING_SHARE, ring_cosine, sphere

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tailwise import TailwiseError
-from tailwise.prediction.sorting import Sorter, folder_names
+from tailwise.prediction.writers.sorting import Sorter, folder_names
 
 FOX = {"status": "ok", "predicted": "fox"}
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import AWKWARD_NAMES
 
 from tailwise import TailwiseError
-from tailwise.prediction.tables import check_rows, table_output, write_table
+from tailwise.prediction.writers.row_writers import check_rows, table_output, write_table
 
 NAMES = [*AWKWARD_NAMES, "Löwe", "007", "#N/A"]
 ROWS = [{"name": name, "share": 0.25, "set": [name, "é"]} for name in NAMES] + [{"name": "none"}]

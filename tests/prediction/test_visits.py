@@ -15,7 +15,7 @@ from review_site import Site
 from shortcuts import no_report  # noqa: F401
 
 import tailwise
-from tailwise.answers.groups import GroupSums
+from tailwise.answers.group_scores import GroupSums
 
 pytestmark = pytest.mark.usefixtures("no_report")
 

@@ -9,8 +9,8 @@ from helpers import QUICK, picture, write_folder
 from made_up_run import answer, write_run
 
 import tailwise
-from tailwise.answers.bursts import rival_labels
-from tailwise.data.diagnosis import diagnose
+from tailwise.answers.scoring.burst_scores import rival_labels
+from tailwise.data.audit.diagnosis import diagnose
 from tailwise.data.manifest import Entry, Manifest
 from tailwise.report.next_steps import next_steps
 from tailwise.report.pages import write_run_report

@@ -9,7 +9,7 @@ import pytest
 from helpers import QUICK, read_rows
 from review_site import MARKUP
 
-from tailwise.training.reading import read
+from tailwise.training.preparing import read
 
 STEPS = 45
 LABELS = ["ant", "bee", "cat", "yak", MARKUP, "", None, None]

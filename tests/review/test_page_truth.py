@@ -178,7 +178,7 @@ def test_a_full_disk_loses_nothing(site, monkeypatch):
         press(page, "a")
         before = site.labels.read_bytes()
         with monkeypatch.context() as patch:
-            patch.setattr("tailwise.runs.labels_file.dump_csv", write_half)
+            patch.setattr("tailwise.collection.labels.labels_file.dump_csv", write_half)
             page.keyboard.press("Enter")
             expect(page.locator("#fault")).to_contain_text("Not saved. No space left on device")
             expect(captions(page).last).to_have_text("Not saved")

@@ -14,7 +14,7 @@ from PIL import Image
 
 from tailwise import TailwiseError, console
 from tailwise.commands import review
-from tailwise.labelling import pool as _pool
+from tailwise.labelling import pool_reader as _pool
 from tailwise.review_page import retraining
 from tailwise.review_page.results import Results
 

@@ -10,8 +10,8 @@ from shortcuts import no_report  # noqa: F401
 
 import tailwise
 from tailwise import TailwiseError
-from tailwise.learning.journal import Journal
-from tailwise.runs.labels_file import LabelsFile
+from tailwise.collection.labels.labels_file import LabelsFile
+from tailwise.learning.loop.journal import Journal
 from tailwise.runs.run import Run
 
 pytestmark = pytest.mark.usefixtures("no_report")

@@ -17,7 +17,7 @@ import tailwise
 from tailwise import TailwiseError
 from tailwise.commands.review import served
 from tailwise.config import resolve
-from tailwise.data.locations import identify
+from tailwise.data.paths.locations import identify
 from tailwise.runs import run_writing
 from tailwise.runs.run import Run, options_given
 

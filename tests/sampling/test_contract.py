@@ -9,8 +9,8 @@ from on_arrays import balanced_accuracy
 from torch.utils.data import DataLoader
 
 from tailwise.config import SamplerName, resolve
-from tailwise.learning.objective import Objective
-from tailwise.learning.plan import Plan
+from tailwise.learning.loop.objective import Objective
+from tailwise.learning.loop.plan import Plan
 from tailwise.sampling._registry import SAMPLERS
 
 LABELS = np.random.default_rng(0).permutation([0] * 81 + [1] * 16 + [3] * 4)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailwise.arrays import Floats, Indices, Mask
+from tailwise.collection.image_set import ImageSet
 from tailwise.data.split import unit_numbers
-from tailwise.images.image_set import ImageSet
 from tailwise.model.classifier import Calibration
 from tailwise.model.scorer import Scorer
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tailwise.answers.mix import estimate_mix
+from tailwise.answers.counting.mix import estimate_mix
 from tailwise.arrays import Floats, Indices, Mask, log_of, log_softmax
 from tailwise.console import some_of
 from tailwise.data.manifest import clean_text

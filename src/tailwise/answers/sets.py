@@ -28,11 +28,13 @@ def set_thresholds(model: Classifier, held: HeldOut, coverage: float) -> Floats:
     # The best class is always a candidate, so only the other rows can be missed.
     scores = np.where(values[:, 0] > values[:, 1:].max(1), 0, values[:, 0])
     weights, cells = balanced_weights(labels), Cells(labels, held.units, len(groups))
-    worth = cells.class_trials(cells.likeness(scores < _lowest_kept(scores, weights, 1 - coverage)))
+    effective_sizes = cells.class_trials(
+        cells.likeness(scores < _lowest_kept(scores, weights, 1 - coverage))
+    )
 
     def threshold(members: Any) -> float:
-        rows, seen = members[labels], members & (worth > 0)
-        trials = seen.sum() ** 2 / (1 / worth[seen]).sum()
+        rows, seen = members[labels], members & (effective_sizes > 0)
+        trials = seen.sum() ** 2 / (1 / effective_sizes[seen]).sum()
         # A hard site is hard for all its classes, which shows in how the sites' misses differ.
         missed = scores < _lowest_kept(scores[rows], weights[rows], 1 - coverage)
         if cells.spans_classes and (error := cells.error(missed, seen)):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tailwise.arrays import Floats, Indices
-from tailwise.data.taxonomy import Taxonomy
+from tailwise.data.taxonomy.tree import Taxonomy
 
 TAXON_FIELDS = ("taxon", "rank", "taxon_confidence")
 USUAL_CONFIDENCE = 0.9

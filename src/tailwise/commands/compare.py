@@ -13,7 +13,7 @@ from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
 from tailwise.runs import run_folder, run_writing
 from tailwise.runs.run import options_given, run_behind
-from tailwise.training.reading import read
+from tailwise.training.preparing import read
 
 _PLAIN = {"loss": "cross-entropy", "contrastive": "none", "sampler": "natural"}
 METHODS = (

@@ -11,7 +11,7 @@ from tailwise.data.inputs import Inputs
 from tailwise.data.origin import Several, paths_among
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
-from tailwise.prediction.feature_file import write_features
+from tailwise.prediction.writers.feature_file import write_features
 from tailwise.runs.outputs import Output
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from tailwise import console
-from tailwise.answers.assessment import Assessment
 from tailwise.answers.records import FIELDS, NO_BOX
+from tailwise.answers.scoring.assessment import Assessment
 from tailwise.config import data_options
-from tailwise.data.account import groups_used
+from tailwise.data.audit.account import groups_used
 from tailwise.data.manifest import Manifest
 from tailwise.data.origin import Data, describe
 from tailwise.data.reading import UNKNOWN_CLASS, read_test_data
-from tailwise.data.spreadsheet import write_csv
+from tailwise.data.tables.spreadsheet import write_csv
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike, write_json
 from tailwise.prediction.evaluation import Contender, change

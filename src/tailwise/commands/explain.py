@@ -11,7 +11,7 @@ from tailwise.data.inputs import Inputs
 from tailwise.data.origin import paths_among
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
-from tailwise.prediction.explainer import Explainer, Explanation
+from tailwise.prediction.explain.explainer import Explainer, Explanation
 from tailwise.prediction.predictor import Predictor
 from tailwise.report.explanations import view_of
 from tailwise.report.markup import write_page

@@ -8,9 +8,9 @@ from typing import Any
 from tailwise import console
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
-from tailwise.prediction import bundle
 from tailwise.prediction.encoders import encoder_of
-from tailwise.prediction.priors import read_prior
+from tailwise.prediction.export import bundle
+from tailwise.prediction.given_priors import read_prior
 from tailwise.runs.outputs import Output
 from tailwise.runs.run import Run
 
@@ -46,7 +46,7 @@ def export(
         )
 
     from tailwise.model.scorer_graph import OUTPUTS
-    from tailwise.prediction.onnx_file import write_onnx
+    from tailwise.prediction.export.onnx_file import write_onnx
 
     model = Run(run).model()
     chosen = read_prior(model, prior, only)

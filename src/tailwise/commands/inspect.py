@@ -4,14 +4,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from tailwise.collection.grouping.burst_warning import burst_warning
 from tailwise.config import Options, data_options, resolve
-from tailwise.data.diagnosis import diagnose
+from tailwise.data.audit.diagnosis import diagnose
+from tailwise.data.audit.shortcut_search import find_shortcuts
 from tailwise.data.origin import Data, describe
 from tailwise.data.reading import read_training_data
-from tailwise.data.shortcuts import find_shortcuts
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
-from tailwise.images.burst_signs import burst_warning
 from tailwise.runs import run_folder
 from tailwise.runs.outputs import Output, check_outside, copy_out
 

@@ -14,8 +14,8 @@ from tailwise.errors import TailwiseError, explain_exhaustion, writing_to
 from tailwise.files import PathLike
 from tailwise.prediction.checks import labels_for
 from tailwise.prediction.options import PredictOptions
-from tailwise.prediction.tables import check_rows, table_output
-from tailwise.prediction.tabulating import Order, tabulate
+from tailwise.prediction.writers.row_writers import check_rows, table_output
+from tailwise.prediction.writers.tabulating import PredictRequest, tabulate
 from tailwise.runs.outputs import Output
 from tailwise.runs.run import Run
 
@@ -46,7 +46,7 @@ def predict(run: PathLike, inputs: Several, out: PathLike, **options: Any) -> di
     if (rule := trained.group_rule) and (asked.gap is not None or not rule.mixed):
         listing.group_as(rule)
     check_rows(Path(out), len(listing))
-    order = Order(run, listing, paths, tables, asked)
+    order = PredictRequest(run, listing, paths, tables, asked)
     # Each result names itself if its disk fills. All else that is written is temporary.
     with explain_exhaustion(), writing_to(Path(tempfile.gettempdir())):
         if devices == 1 and launched_processes()[0] == 1:  # which spares importing PyTorch

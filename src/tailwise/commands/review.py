@@ -11,17 +11,17 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from tailwise import console
+from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.config import data_options
 from tailwise.data.inputs import Inputs
 from tailwise.data.origin import Data
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
-from tailwise.labelling.pool import open_gallery
+from tailwise.labelling.pool_reader import open_gallery
 from tailwise.prediction.options import PredictOptions
 from tailwise.review_page.opening import opened_in_browser
 from tailwise.review_page.serving import ADDRESS, listen, serving
 from tailwise.runs import run_writing
-from tailwise.runs.labels_file import LabelsFile
 from tailwise.runs.run import Run
 from tailwise.shell import command_line
 from tailwise.signals import handling_stops

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 
 from tailwise import console
+from tailwise.collection.features.encoder import Encoder
+from tailwise.collection.features.extraction import extract
+from tailwise.collection.features.store import Features
+from tailwise.collection.labels.decisions import Decision
+from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.config import data_options
 from tailwise.data.images import UnreadableImage
 from tailwise.data.inputs import Inputs
 from tailwise.data.manifest import clean_text
 from tailwise.data.origin import Frame, paths_among
-from tailwise.data.spreadsheet import dump_csv
+from tailwise.data.tables.spreadsheet import dump_csv
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike, path_cell
-from tailwise.images.encoder import Encoder
-from tailwise.images.extraction import extract
-from tailwise.images.store import Features
 from tailwise.labelling.advisor import Advisor, check_classes
-from tailwise.labelling.pool import open_gallery
-from tailwise.runs.decisions import Decision
-from tailwise.runs.labels_file import LabelsFile
+from tailwise.labelling.pool_reader import open_gallery
 from tailwise.runs.outputs import Output
 from tailwise.runs.run import Run
 

@@ -10,7 +10,7 @@ from tailwise.errors import explain_exhaustion
 from tailwise.files import PathLike
 from tailwise.runs import run_folder, run_writing
 from tailwise.runs.run import options_given, run_behind
-from tailwise.training.reading import read
+from tailwise.training.preparing import read
 
 
 def train(

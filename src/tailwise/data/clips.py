@@ -7,11 +7,11 @@ from functools import lru_cache
 from typing import IO
 
 from tailwise.console import counted
-from tailwise.data import locations
+from tailwise.data.cache.memo import Memo
 from tailwise.data.decoders import video
 from tailwise.data.decoders.limits import Refused
 from tailwise.data.formats.base import Listed
-from tailwise.data.memo import Memo
+from tailwise.data.paths import locations
 
 
 def with_frames(records: Iterable[Listed]) -> Iterator[Listed]:

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tailwise.console import counted
-from tailwise.data.account import ReadManifest, announce, boxes_fact
+from tailwise.data.audit.account import ReadManifest, announce, boxes_fact
+from tailwise.data.audit.listed_classes import skip_listed_classes
 from tailwise.data.clips import clips_fact, with_frames
 from tailwise.data.formats.base import Reader, Reading
-from tailwise.data.found_groups import find_groups, group_cells
-from tailwise.data.groups import Grouping, tie_crops
-from tailwise.data.listed_classes import skip_listed_classes
-from tailwise.data.locations import parse
+from tailwise.data.groups.found_groups import find_groups, group_cells
+from tailwise.data.groups.given_groups import Grouping, tie_crops
 from tailwise.data.manifest import SPLIT_NAMES, Entry
-from tailwise.data.typed_tables import ORIGINAL_NAME
+from tailwise.data.paths.locations import parse
+from tailwise.data.tables.typed_tables import ORIGINAL_NAME
 
 
 def manifest_of(name: str, reader: Reader, reading: Reading) -> ReadManifest:

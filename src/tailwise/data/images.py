@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from tailwise.data.absent import START_BYTES, stand_in, why_missing
 from tailwise.data.decoders import deep, dicom, jpeg, tiff, tones, video
 from tailwise.data.decoders.kinds import kind_of
 from tailwise.data.decoders.limits import MAX_PIXELS, TOO_MANY_PIXELS, Refused, check_size
-from tailwise.data.locations import Box, Location, open_image, parse
+from tailwise.data.paths.absent import START_BYTES, stand_in, why_missing
+from tailwise.data.paths.locations import Box, Location, open_image, parse
 from tailwise.errors import TailwiseError, first_line
 
 # Part of every cache key. A change to one kind of file raises its entry in `kinds` instead.

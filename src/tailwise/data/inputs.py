@@ -7,18 +7,18 @@ from typing import Any, cast
 
 from tailwise import console
 from tailwise.config import DataOptions
-from tailwise.data.account import announce, announce_left_out, boxes_fact
+from tailwise.data.audit.account import announce, announce_left_out, boxes_fact
 from tailwise.data.clips import clips_fact, with_frames
 from tailwise.data.formats import open_data, with_detections
 from tailwise.data.formats.base import Reader, Reading
 from tailwise.data.formats.pool import Pool
-from tailwise.data.found_groups import repeats
-from tailwise.data.group_rule import GroupRule
-from tailwise.data.groups import Grouping
-from tailwise.data.locations import parse
+from tailwise.data.groups.found_groups import repeats
+from tailwise.data.groups.given_groups import Grouping
+from tailwise.data.groups.group_rule import GroupRule
 from tailwise.data.manifest import clean_text
 from tailwise.data.origin import Frame, Several, describe, is_first_process, is_frame, paths_among
-from tailwise.data.typed_tables import ORIGINAL_NAME
+from tailwise.data.paths.locations import parse
+from tailwise.data.tables.typed_tables import ORIGINAL_NAME
 from tailwise.errors import TailwiseError
 
 _BOX_COLUMNS = ("box_x", "box_y", "box_width", "box_height")

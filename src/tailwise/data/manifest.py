@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tailwise.data.spreadsheet import write_csv
+from tailwise.data.tables.spreadsheet import write_csv
 
 if TYPE_CHECKING:
-    from tailwise.data.group_rule import GroupRule
+    from tailwise.data.groups.group_rule import GroupRule
 
 SPLIT_NAMES = {
     "train": "train",
@@ -42,7 +42,9 @@ class Entry:
     taken: float | None = None  # its capture time, in seconds
     burst: str = ""  # shared with the frames and near-copies that were found to belong with it
     origin: str = ""  # what a labels file did to it: "relabelled" or "added"
-    unit: str = ""  # shared with all that stays on its side of a split: see images/marking.py
+    unit: str = (
+        ""  # shared with all that stays on its side of a split: see collection/grouping/units.py
+    )
     data_label: str = ""  # the label that DATA gives it, if a labels file changed that
 
     @property

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 from tailwise.config import DataOptions
 from tailwise.console import some_of
-from tailwise.data.account import ReadManifest, announce_contents
+from tailwise.data.audit.account import ReadManifest, announce_contents
+from tailwise.data.audit.scan import scan
 from tailwise.data.entries import manifest_of
 from tailwise.data.formats import open_data, with_detections
 from tailwise.data.formats.base import SEVERAL_CLASSES, UNLABELLED, Reader, Reading
 from tailwise.data.formats.listing import EMPTY_LABEL
-from tailwise.data.locations import whole_of
 from tailwise.data.manifest import Manifest
 from tailwise.data.origin import Data, describe
-from tailwise.data.scan import scan
+from tailwise.data.paths.locations import whole_of
 from tailwise.errors import TailwiseError
 
 UNKNOWN_CLASS = "its class has no training image"

@@ -13,14 +13,14 @@ from tailwise.arrays import (
     slices,
     top,
 )
+from tailwise.collection.collection import LEFT_OUT, Gallery
+from tailwise.collection.image_set import UNLABELLED
+from tailwise.collection.labels.decisions import Decision
 from tailwise.console import counted, some_of
 from tailwise.errors import TailwiseError
-from tailwise.images.image_set import UNLABELLED
 from tailwise.labelling import strategies
-from tailwise.labelling.gallery import LEFT_OUT, Gallery
 from tailwise.labelling.picking import SAME_SCENE, Bursts, Picker
 from tailwise.labelling.quick_classifier import QuickClassifier
-from tailwise.runs.decisions import Decision
 
 _MOST_IN_A_KIND = 24
 _CHECKED_TOGETHER, _ROWS_AT_ONCE = 128, 4096

@@ -15,10 +15,10 @@ from tailwise.arrays import (
     descending,
     slices,
 )
-from tailwise.images.bursts import SAME_SUBJECT
-from tailwise.images.image_set import UNLABELLED
-from tailwise.labelling.gallery import Gallery
-from tailwise.labelling.scenes import MOST_IN_BURST, Closeness, distance
+from tailwise.collection.collection import Gallery
+from tailwise.collection.grouping.closeness import MOST_IN_BURST, Closeness, distance
+from tailwise.collection.grouping.links import SAME_SUBJECT
+from tailwise.collection.image_set import UNLABELLED
 
 # In the units of `Closeness`. Passing over an image for this round costs less than for good.
 SAME_SCENE, _NEAR_A_PICK = 0.5, 0.75

@@ -17,7 +17,7 @@ from tailwise.arrays import (
     sums_by,
     with_value,
 )
-from tailwise.learning.closed_form import closed_form
+from tailwise.learning.learners.closed_form import closed_form
 
 _MOST_FITTED, _MOST_COMPARED = 16_384, 4096
 _SCORES_AT_ONCE = 2**21

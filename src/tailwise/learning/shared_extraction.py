@@ -6,15 +6,15 @@ from itertools import islice
 
 import numpy as np
 
+from tailwise.collection.features.encoder import Encoder
+from tailwise.collection.features.extraction import extract
+from tailwise.collection.image_set import ImageSet
 from tailwise.console import progress
 from tailwise.data.images import UnreadableImage
-from tailwise.images.encoder import Encoder
-from tailwise.images.extraction import extract
-from tailwise.images.image_set import ImageSet
 from tailwise.learning.backbones.backbone import Backbone
 from tailwise.learning.backbones.readout import Readout
-from tailwise.learning.encoder import TorchEncoder
 from tailwise.learning.engine import Engine
+from tailwise.learning.torch_encoder import TorchEncoder
 
 
 def fill_store(encoder: Encoder, paths: Iterable[str], total: int, engine: Engine) -> None:

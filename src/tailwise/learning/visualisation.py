@@ -9,8 +9,8 @@ from PIL import Image
 
 from tailwise import vmf
 from tailwise.arrays import Floats, Indices, normalize, sample_per_class
+from tailwise.collection.image_set import ImageSet
 from tailwise.data.images import load_pixels, read_ahead
-from tailwise.images.image_set import ImageSet
 from tailwise.model.scorer import Head
 from tailwise.model.templates import template_pictures
 

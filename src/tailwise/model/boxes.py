@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from tailwise.data.locations import parse
 from tailwise.data.manifest import Entry
+from tailwise.data.paths.locations import parse
 from tailwise.model.classifier import Boxes
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailwise.arrays import Floats
-from tailwise.data.taxonomy import Taxonomy
+from tailwise.data.taxonomy.tree import Taxonomy
 from tailwise.model.scorer import Scorer
 
 MOST_HELD_OUT = 50_000

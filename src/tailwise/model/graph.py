@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from tailwise.model.network import MOST_IN_A_PAIR
+from tailwise.model.network import MAX_INT8_PAIR_SUM
 
 Array = NDArray[np.floating[Any]]
 
@@ -26,8 +26,10 @@ class Graph:
     A layer takes and gives a matrix, with a row for each token.
     """
 
-    def __init__(self, int8: bool, most_in_a_pair: int = MOST_IN_A_PAIR, prefix: str = "") -> None:
-        self._most_in_a_pair, self._prefix = most_in_a_pair, prefix
+    def __init__(
+        self, int8: bool, max_int8_pair_sum: int = MAX_INT8_PAIR_SUM, prefix: str = ""
+    ) -> None:
+        self._max_int8_pair_sum, self._prefix = max_int8_pair_sum, prefix
         self.int8 = int8  # for the layers that are added from now on
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
@@ -127,7 +129,7 @@ class Graph:
     def _rounded(self, weight: Array) -> tuple[str, Array]:
         """The weights as signed bytes, and the step of each output."""
         pair_sums = np.abs(weight.reshape(-1, 2, weight.shape[1]).sum(1))
-        steps = np.maximum(np.abs(weight).max(0) / 127, pair_sums.max(0) / self._most_in_a_pair)
+        steps = np.maximum(np.abs(weight).max(0) / 127, pair_sums.max(0) / self._max_int8_pair_sum)
         steps = steps.clip(1e-20)
         return self.constant(np.round(weight / steps), np.int8), steps
 

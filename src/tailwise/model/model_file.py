@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from tailwise.data.taxonomy import Taxonomy
+from tailwise.data.taxonomy.tree import Taxonomy
 from tailwise.errors import TailwiseError, first_line
 from tailwise.files import replacing, to_json
 from tailwise.model import older
@@ -56,7 +56,7 @@ def model_bytes(model: Model) -> bytes:
         "mix": model.mix,
         "taps": network.taps,
         "precision": network.precision,
-        "most_in_a_pair": network.most_in_a_pair,
+        "most_in_a_pair": network.max_int8_pair_sum,
         "graph_sha256": _digest(network.graph),
         "shots": model.shots,
         "backbone": asdict(network.spec),

@@ -10,7 +10,7 @@ from tailwise.model.pooling import Pooling
 
 # An x86 CPU without VNNI adds neighbouring products in 16 bits. Within this bound on the sum of
 # two int8 weights, that cannot overflow.
-MOST_IN_A_PAIR = 128
+MAX_INT8_PAIR_SUM = 128
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Network:
     precision: str  # float32, bf16 or int8: of the features that the model was fitted and scored on
     graph: bytes | None  # None if the backbone does not convert, or the file is too old
     weights: Callable[[], dict[str, NDArray[Any]]]  # read only when they are needed
-    most_in_a_pair: int = MOST_IN_A_PAIR
+    max_int8_pair_sum: int = MAX_INT8_PAIR_SUM
     poolings: tuple[Pooling, ...] = ()
     only_pooled: bool = False  # the scorer reads nothing else, so the last blocks need not run
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from tailwise.arrays import Floats, sample_per_class
 from tailwise.config import EACH_METHODS_RATE, resolve, sized, stored_options
-from tailwise.data.identities import identity_of
+from tailwise.data.paths.identities import identity_of
 from tailwise.errors import TailwiseError
 from tailwise.files import as_written
 from tailwise.model.classifier import LEAST_LOG_PROBABILITY, MOST_HELD_OUT, HeldOut
 
-_MOST_IN_A_PAIR = 160  # the int8 arithmetic of format 2
+_MAX_INT8_PAIR_SUM = 160  # the int8 arithmetic of format 2
 _RANKS = ("", "_2", "_3")
 
 
@@ -26,7 +26,7 @@ def model_description(stored: dict[str, Any]) -> dict[str, Any]:
         return stored
     absent = {"mix": stored["counts"], "taps": None, "precision": "float32", "likeness": 1.0}
     about: dict[str, Any] = (
-        absent | stored | {"graph_sha256": None, "most_in_a_pair": _MOST_IN_A_PAIR}
+        absent | stored | {"graph_sha256": None, "most_in_a_pair": _MAX_INT8_PAIR_SUM}
     )
     if about["calibration"]["state"] == "margins":  # hinge scores that nothing had calibrated
         about["calibration"]["state"] = "uncalibrated"

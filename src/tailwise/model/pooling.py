@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailwise.arrays import Floats, softmax
-from tailwise.images.encoder import DerivedEncoder, Encoded, Encoder
-from tailwise.images.store import Features
+from tailwise.collection.features.encoder import DerivedEncoder, Encoded, Encoder
+from tailwise.collection.features.store import Features
 
 
 @dataclass(frozen=True)

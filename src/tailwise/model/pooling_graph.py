@@ -9,8 +9,8 @@ import onnx
 from onnx import TensorProto, helper
 
 from tailwise.files import to_json
-from tailwise.model.encoder import tokens_output
 from tailwise.model.graph import Graph
+from tailwise.model.graph_encoder import tokens_output
 from tailwise.model.pooling import PooledEncoder
 
 

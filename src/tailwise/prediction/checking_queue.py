@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tailwise.answers.checking import checking_order, errors_left
+from tailwise.answers.checking_order import checking_order, errors_left
 from tailwise.arrays import Floats, Indices, Mask
 from tailwise.config import NONE
 from tailwise.data.inputs import Inputs
@@ -14,8 +14,8 @@ from tailwise.files import PathLike
 from tailwise.prediction.input_answers import InputAnswers
 from tailwise.prediction.options import PredictOptions
 from tailwise.prediction.predictor import Predictor
-from tailwise.prediction.tables import table_output
-from tailwise.prediction.tabulating import Order, tabulate
+from tailwise.prediction.writers.row_writers import table_output
+from tailwise.prediction.writers.tabulating import PredictRequest, tabulate
 from tailwise.runs.run import Run
 
 
@@ -86,4 +86,4 @@ def write_checked_table(
     asked = replace(options or PredictOptions(), labels=labels if Path(labels).exists() else NONE)
     named = {"--out": out, "--groups": asked.groups, "--counts": asked.counts}
     tables = {flag: table_output(path, True, [], flag) for flag, path in named.items() if path}
-    tabulate(Order(run.path, pool, [], tables, asked))
+    tabulate(PredictRequest(run.path, pool, [], tables, asked))

@@ -9,14 +9,14 @@ import numpy as np
 from tailwise.answers.answering import Answering
 from tailwise.answers.records import FIELDS, NO_BOX, Record
 from tailwise.answers.taxa import NO_TAXON, TAXON_FIELDS
+from tailwise.collection.features.extraction import Chunk
+from tailwise.collection.labels.decisions import Decision
+from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.config import NONE, DataOptions
-from tailwise.data.identities import identities
+from tailwise.data.paths.identities import identities
 from tailwise.errors import TailwiseError
 from tailwise.files import PathLike
-from tailwise.images.extraction import Chunk
 from tailwise.prediction.stream import Job
-from tailwise.runs.decisions import Decision
-from tailwise.runs.labels_file import LabelsFile
 from tailwise.runs.run import Run
 
 CHECK_FIELDS = ("checked", "model_predicted")

@@ -7,11 +7,11 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import get_args
 
+from tailwise.collection.features.encoder import Encoder
 from tailwise.config import Precision
 from tailwise.console import note, warn
 from tailwise.errors import TailwiseError
-from tailwise.images.encoder import Encoder
-from tailwise.model.encoder import GraphEncoder
+from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.network import Network
 from tailwise.model.pooling import PooledEncoder
 
@@ -39,11 +39,11 @@ def _backbone_encoder(network: Network, precision: str | None, device: str) -> E
             "That needs all of tailwise, with PyTorch. Install it, or leave out --precision."
         )
 
-    from tailwise.learning.encoder import best_encoder, restored_readout
     from tailwise.learning.hardware import pick_device
+    from tailwise.learning.torch_encoder import best_encoder, restored_readout
 
     place = pick_device(device)
-    return best_encoder(restored_readout(network), precision, place, network.most_in_a_pair)
+    return best_encoder(restored_readout(network), precision, place, network.max_int8_pair_sum)
 
 
 def chosen_precision(network: Network, asked: str | None) -> str:

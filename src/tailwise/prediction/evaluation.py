@@ -7,21 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailwise.answers.answering import thinned
-from tailwise.answers.assessment import Assessment
-from tailwise.answers.bursts import describe_bursts
 from tailwise.answers.out_of_fold import OutOfFold
 from tailwise.answers.ranking import thresholds_of
+from tailwise.answers.scoring.assessment import Assessment
+from tailwise.answers.scoring.burst_scores import describe_bursts
+from tailwise.collection.features.extraction import embed
 from tailwise.console import some_of
 from tailwise.data.manifest import Entry, Manifest
 from tailwise.data.origin import describe
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
-from tailwise.images.extraction import embed
 from tailwise.metrics._change import paired_change
 from tailwise.prediction.encoders import encoder_of
+from tailwise.prediction.given_priors import read_prior
 from tailwise.prediction.near_copies import mark_near_copies
 from tailwise.prediction.options import PriorChoice
-from tailwise.prediction.priors import read_prior
 from tailwise.runs.run import Run
 
 

@@ -14,20 +14,20 @@ from tailwise.config import NONE
 from tailwise.data.capture.index import CaptureIndex, Shot
 from tailwise.data.capture.times import time_cell
 from tailwise.data.inputs import Inputs
-from tailwise.data.locations import clip_of
+from tailwise.data.paths.locations import clip_of
 from tailwise.errors import TailwiseError
 from tailwise.model.classifier import HeldOut
 from tailwise.prediction.checks import CHECK_FIELDS, Checks, labels_for, with_check
-from tailwise.prediction.counting import Totals, count_classes
-from tailwise.prediction.groups import Groups
-from tailwise.prediction.observations import DEPLOYMENT
 from tailwise.prediction.options import PredictOptions
 from tailwise.prediction.predictor import Predictor
 from tailwise.prediction.stream import Job, Scored, Stream
-from tailwise.prediction.timelapse import choice_shares
 from tailwise.prediction.unit_finder import UnitFinder
-from tailwise.prediction.units import Units, find_units
+from tailwise.prediction.visits.counting import Totals, count_classes
+from tailwise.prediction.visits.group_answers import Groups
+from tailwise.prediction.visits.input_units import Units, find_units
 from tailwise.prediction.whole_frames import check_boxes, needs_a_box
+from tailwise.prediction.writers.camtrap_dp import DEPLOYMENT
+from tailwise.prediction.writers.timelapse import choice_shares
 from tailwise.runs.run import Run
 
 

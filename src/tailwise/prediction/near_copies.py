@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from tailwise import console
-from tailwise.data.identities import identities
+from tailwise.collection.features.encoder import Encoder
+from tailwise.collection.features.extraction import embed, share_in_store
+from tailwise.collection.grouping.units import mark_units
+from tailwise.collection.image_set import ImageSet
 from tailwise.data.manifest import Entry, Manifest
-from tailwise.images.encoder import Encoder
-from tailwise.images.extraction import embed, share_in_store
-from tailwise.images.image_set import ImageSet
-from tailwise.images.marking import mark_units
+from tailwise.data.paths.identities import identities
 from tailwise.runs.run import Run
 
 _SAMPLED = 200

@@ -10,22 +10,22 @@ from PIL import Image
 from tailwise import console
 from tailwise.answers.answering import Answering
 from tailwise.answers.records import FIELDS, Record
+from tailwise.collection.features.extraction import Chunk, extract
+from tailwise.collection.features.store import Features
 from tailwise.config import DataOptions, data_options, taken_by
 from tailwise.data.capture.index import CaptureIndex, Shot
 from tailwise.data.capture.times import time_cell
 from tailwise.data.decoders import video
-from tailwise.data.formats.files import SUFFIXES as TABLE_SUFFIXES
+from tailwise.data.formats.by_suffix import SUFFIXES as TABLE_SUFFIXES
 from tailwise.data.images import Source, UnreadableImage
 from tailwise.data.inputs import Inputs
 from tailwise.data.origin import Frame, is_frame
 from tailwise.errors import TailwiseError
 from tailwise.files import PathLike
-from tailwise.images.extraction import Chunk, extract
-from tailwise.images.store import Features
 from tailwise.model.model import Model
 from tailwise.prediction.encoders import encoder_of
+from tailwise.prediction.given_priors import read_prior
 from tailwise.prediction.options import AnswerOptions
-from tailwise.prediction.priors import read_prior
 from tailwise.prediction.stream import Job, Stream
 from tailwise.prediction.whole_frames import checked_for_boxes, needs_a_box, only_boxes
 from tailwise.runs.run import Run

@@ -13,8 +13,8 @@ from tailwise.answers.answering import Answering
 from tailwise.answers.out_of_fold import Logits
 from tailwise.answers.records import Record
 from tailwise.arrays import Floats, Mask
+from tailwise.collection.features.extraction import Chunk
 from tailwise.data.capture.index import Capture
-from tailwise.images.extraction import Chunk
 
 
 class Job(NamedTuple):

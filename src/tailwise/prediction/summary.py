@@ -6,7 +6,7 @@ from tailwise import console
 from tailwise.metrics._imbalance import SHOT_GROUPS, shot_groups
 from tailwise.prediction.input_answers import InputAnswers
 from tailwise.prediction.options import PredictOptions
-from tailwise.prediction.sorting import Sorter
+from tailwise.prediction.writers.sorting import Sorter
 
 
 def summarise(

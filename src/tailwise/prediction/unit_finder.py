@@ -9,10 +9,10 @@ import numpy as np
 
 from tailwise import console
 from tailwise.arrays import Indices, Mask
+from tailwise.collection.features.extraction import Chunk
+from tailwise.collection.grouping.bursts import believable, find_triggers, find_visits
+from tailwise.collection.grouping.neighbours import Vectors
 from tailwise.data.capture.index import CaptureIndex
-from tailwise.images.extraction import Chunk
-from tailwise.images.neighbours import Vectors
-from tailwise.images.triggers import believable, find_triggers, find_visits
 from tailwise.prediction.stream import Job
 
 _WIDEST_SCENE = 1024  # columns: fitting the space of scenes takes the cube of this

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from tailwise.answers.records import NO_BOX
+from tailwise.collection.features.extraction import Chunk
 from tailwise.config import DataOptions
 from tailwise.data.images import Source
-from tailwise.data.locations import parse
 from tailwise.data.manifest import Entry
+from tailwise.data.paths.locations import parse
 from tailwise.errors import TailwiseError
-from tailwise.images.extraction import Chunk
 from tailwise.model.classifier import Classifier
 from tailwise.prediction.stream import Job
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tailwise.console import counted
-from tailwise.data.spreadsheet import read_csv
+from tailwise.data.tables.spreadsheet import read_csv
 from tailwise.metrics._imbalance import shot_groups
 from tailwise.report import findings, wording
 from tailwise.report.examples import Examples

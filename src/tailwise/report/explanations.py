@@ -12,8 +12,8 @@ from PIL import Image
 from tailwise.arrays import Floats
 from tailwise.data.images import UnreadableImage, load_pixels
 from tailwise.model.model import Model
-from tailwise.prediction.evidence import PASSES, Seen
-from tailwise.prediction.explainer import Explainer, Explanation
+from tailwise.prediction.explain.evidence import PASSES, Seen
+from tailwise.prediction.explain.explainer import Explainer, Explanation
 from tailwise.prediction.predictor import Predictor
 from tailwise.report.thumbnails import data_uri, thumbnails
 from tailwise.report.wording import confidence

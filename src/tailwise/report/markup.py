@@ -10,7 +10,9 @@ from markupsafe import Markup, escape
 
 from tailwise.console import counted
 from tailwise.files import write_text
-from tailwise.report import chance, notes, shortcuts, taxa, wording
+from tailwise.report import chance, notes, wording
+from tailwise.report import shortcut_notes as shortcuts
+from tailwise.report import taxon_tables as taxa
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tailwise.console import counted, some_of
-from tailwise.report.pooling import pooling_tried
+from tailwise.report.pooling_notes import pooling_tried
 from tailwise.report.wording import percent, span
 
 _A_POINT = 0.01

@@ -10,7 +10,7 @@ from typing import Any
 import tomli_w
 
 from tailwise.data.manifest import Entry, Manifest
-from tailwise.data.spreadsheet import read_csv
+from tailwise.data.tables.spreadsheet import read_csv
 from tailwise.files import read_json, write_text
 from tailwise.metrics._imbalance import shot_groups
 from tailwise.model.model import Model

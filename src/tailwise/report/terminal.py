@@ -14,8 +14,8 @@ from rich.table import Table
 from tailwise.console import counted, printable, warn
 from tailwise.report import chance, notes, wording
 from tailwise.report.findings import understated
-from tailwise.report.shortcuts import shortcut_warnings
-from tailwise.report.taxa import answers_by_rank, mistakes_by_rank
+from tailwise.report.shortcut_notes import shortcut_warnings
+from tailwise.report.taxon_tables import answers_by_rank, mistakes_by_rank
 from tailwise.report.wording import GROUP_NAMES, percent, span
 
 _CHART_ROWS, _BAR_WIDTH, _LISTED, _HEADING_WIDTH = 16, 36, 10, 10

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tailwise.data.identities import identities
+from tailwise.collection.labels.decisions import Decision
 from tailwise.data.inputs import Inputs
+from tailwise.data.paths.identities import identities
 from tailwise.errors import TailwiseError
 from tailwise.prediction.checking_queue import CheckingQueue, write_checked_table
 from tailwise.prediction.options import PredictOptions
@@ -20,7 +21,6 @@ from tailwise.review_page.label_book import LabelBook
 from tailwise.review_page.messages import Json
 from tailwise.review_page.queues import PICKS, Shelf
 from tailwise.review_page.results import model_id
-from tailwise.runs.decisions import Decision
 from tailwise.runs.run import Run
 
 TABLES = ("images", "groups")

@@ -7,7 +7,7 @@ import numpy as np
 
 from tailwise.answers.taxa import USUAL_CONFIDENCE, Taxa
 from tailwise.model.model import Model
-from tailwise.prediction.explainer import Explainer
+from tailwise.prediction.explain.explainer import Explainer
 from tailwise.prediction.predictor import Predictor
 from tailwise.report.explanations import view_of
 from tailwise.review_page.messages import Json

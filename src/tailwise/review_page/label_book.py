@@ -9,15 +9,15 @@ from dataclasses import replace
 
 from starlette.exceptions import HTTPException
 
+from tailwise.collection.collection import Gallery
+from tailwise.collection.labels.decisions import Decision
+from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.console import counted
 from tailwise.errors import TailwiseError
 from tailwise.labelling.advisor import Advisor
-from tailwise.labelling.gallery import Gallery
-from tailwise.labelling.pool import not_in_place
+from tailwise.labelling.pool_reader import not_in_place
 from tailwise.review_page.messages import Change, Json
 from tailwise.review_page.results import Results
-from tailwise.runs.decisions import Decision
-from tailwise.runs.labels_file import LabelsFile
 
 _ID = re.compile(r"([0-9]{1,12})-([0-9a-f]{32})")
 

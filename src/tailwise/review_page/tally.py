@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from tailwise.collection.labels.amending import LEFT_OUT
+from tailwise.collection.labels.decisions import Decision
 from tailwise.data.manifest import Entry
-from tailwise.labelling.amending import LEFT_OUT
 from tailwise.review_page.messages import Json
-from tailwise.runs.decisions import Decision
 
 
 class Tally:

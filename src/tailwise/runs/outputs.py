@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tailwise.data.database import Database
+from tailwise.data.cache.database import Database
 from tailwise.data.origin import Data
 from tailwise.errors import TailwiseError
 from tailwise.files import PathLike, cache_folder, digest_of, replacing

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from tailwise.config import Options, checked_options, read_recipe, stored_options, with_paths
-from tailwise.data.group_rule import GroupRule
-from tailwise.data.identities import identity_of
-from tailwise.data.locations import file_of
+from tailwise.data.groups.group_rule import GroupRule
 from tailwise.data.manifest import Entry
-from tailwise.data.spreadsheet import read_csv
+from tailwise.data.paths.identities import identity_of
+from tailwise.data.paths.locations import file_of
+from tailwise.data.tables.spreadsheet import read_csv
 from tailwise.errors import TailwiseError, first_line
 from tailwise.files import PathLike, as_written, path_cell, read_json
 from tailwise.model import older

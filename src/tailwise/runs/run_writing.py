@@ -15,13 +15,13 @@ from pathlib import Path
 import tomli_w
 
 from tailwise import console
-from tailwise.data.found_groups import rule_to_keep
+from tailwise.collection.labels.decisions import remember
+from tailwise.data.groups.found_groups import rule_to_keep
 from tailwise.errors import TailwiseError
 from tailwise.files import write_text
+from tailwise.locking import holding
 from tailwise.model.model_file import FORMAT_VERSION
 from tailwise.runs import run_folder
-from tailwise.runs.decisions import remember
-from tailwise.runs.locking import holding
 from tailwise.runs.run import Run
 from tailwise.runs.run_folder import (
     BACK,

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tailwise.collection.labels.decisions import Decision
 from tailwise.config import Options
 from tailwise.data.manifest import Manifest
-from tailwise.data.taxonomy import Taxonomy
-from tailwise.runs.decisions import Decision
+from tailwise.data.taxonomy.tree import Taxonomy
 from tailwise.runs.run import Run
 
 

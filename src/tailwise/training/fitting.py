@@ -6,19 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from tailwise.answers.assessment import Assessment, learn_from_held_out
 from tailwise.answers.calibration import uncalibrated
 from tailwise.answers.out_of_fold import OutOfFold
+from tailwise.answers.scoring.assessment import Assessment, learn_from_held_out
+from tailwise.collection.image_set import ImageSet
 from tailwise.config import Options
-from tailwise.images.image_set import ImageSet
-from tailwise.learning.blending import BestBlend, Poolings
-from tailwise.learning.choosing import choose_width
 from tailwise.learning.engine import Engine
-from tailwise.learning.journal import Journal
-from tailwise.learning.learner import Fit, Learner, cross_validate
-from tailwise.learning.trained_head import TrainedHead
-from tailwise.learning.tuned_reading import ReadAsFrozen
-from tailwise.learning.tuning import TunedBackbone
+from tailwise.learning.learners.blending import BestBlend, Poolings
+from tailwise.learning.learners.choosing import choose_width
+from tailwise.learning.learners.learner import Fit, Learner, cross_validate
+from tailwise.learning.learners.trained_head import TrainedHead
+from tailwise.learning.learners.tuned_reading import ReadAsFrozen
+from tailwise.learning.learners.tuning import TunedBackbone
+from tailwise.learning.loop.journal import Journal
 from tailwise.model.background import background_among
 from tailwise.model.classifier import Classifier
 from tailwise.runs.setup import Setup

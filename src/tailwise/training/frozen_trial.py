@@ -13,17 +13,17 @@ import numpy as np
 
 from tailwise import console
 from tailwise.arrays import Indices, sample_per_class
+from tailwise.collection.image_set import ImageSet
 from tailwise.config import LearningOptions, Options, sized
 from tailwise.data.images import Pixels, load_pixels
 from tailwise.data.split import assign_folds
-from tailwise.images.image_set import ImageSet
-from tailwise.learning.blending import LEAST_HELD_OUT, BestBlend, Poolings
-from tailwise.learning.choosing import choose_width
 from tailwise.learning.engine import Engine
-from tailwise.learning.learner import Learner, Remembered, folds_of
-from tailwise.learning.recolouring import recolouring
-from tailwise.learning.stacking import mean_and_error
-from tailwise.learning.trained_head import TrainedHead
+from tailwise.learning.learners.blending import LEAST_HELD_OUT, BestBlend, Poolings
+from tailwise.learning.learners.choosing import choose_width
+from tailwise.learning.learners.learner import CachedLearner, Learner, folds_of
+from tailwise.learning.learners.stacking import mean_and_error
+from tailwise.learning.learners.trained_head import TrainedHead
+from tailwise.learning.loop.recolouring import recolouring
 from tailwise.model.pooling import PooledEncoder
 from tailwise.runs.setup import Setup
 from tailwise.training.fitting import Fitted, fit_and_score
@@ -91,8 +91,8 @@ class FrozenTrial:
         options = sized(LearningOptions(seed=self._setup.options.seed), len(images.split("train")))
         head = TrainedHead(options, self._device)
         if Poolings.can_be_tried(encoder, images):
-            return Remembered(BestBlend(head, Poolings(encoder, images, options)))
-        return Remembered(head)
+            return CachedLearner(BestBlend(head, Poolings(encoder, images, options)))
+        return CachedLearner(head)
 
     def _drops(self, option: str, steps: Sequence[str], change: Callable[[Pixels], Pixels]) -> bool:
         given, name = self._setup.given, {"flip": "Mirroring", "color": "Recolouring"}[option]

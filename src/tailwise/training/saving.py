@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from tailwise import __version__
-from tailwise.answers.bursts import describe_bursts, rival_labels
 from tailwise.answers.records import FIELDS
-from tailwise.answers.shortcuts import scored_shortcuts
-from tailwise.data.spreadsheet import write_csv
+from tailwise.answers.scoring.burst_scores import describe_bursts, rival_labels
+from tailwise.answers.scoring.shortcut_scores import scored_shortcuts
+from tailwise.data.tables.spreadsheet import write_csv
 from tailwise.files import write_json
-from tailwise.learning.encoder import network_of, usual_readout
+from tailwise.learning.torch_encoder import network_of, usual_readout
 from tailwise.model.boxes import boxes_in
 from tailwise.model.model import Model
 from tailwise.model.model_file import FORMAT_VERSION, save_model
@@ -19,7 +19,7 @@ from tailwise.runs import run_folder, run_writing
 from tailwise.runs.run import Run
 from tailwise.runs.setup import Setup
 from tailwise.training.fitting import Fitted
-from tailwise.training.reading import describe_data
+from tailwise.training.preparing import describe_data
 from tailwise.training.second_score import look_alikes
 from tailwise.training.splitting import Embedding, searches_bursts
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tailwise.collection.image_set import ImageSet
 from tailwise.data.split import assign_folds, unit_numbers
-from tailwise.images.image_set import ImageSet
-from tailwise.learning.choosing import closed_form_score
+from tailwise.learning.learners.choosing import closed_form_score
 
 _MOST_IMAGES, _MOST_WIDTH = 12_000, 512
 

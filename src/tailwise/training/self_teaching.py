@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from tailwise.answers.assessment import Assessment
+from tailwise.answers.scoring.assessment import Assessment
 from tailwise.arrays import Floats
-from tailwise.images.image_set import UNLABELLED, Guesses, ImageSet
-from tailwise.labelling.gallery import main_axes
+from tailwise.collection.collection import main_axes
+from tailwise.collection.image_set import UNLABELLED, Guesses, ImageSet
 from tailwise.labelling.self_training import pseudo_labels
-from tailwise.learning.blending import with_guesses
-from tailwise.learning.learner import Fit, Fold, Learner, folds_of
-from tailwise.learning.stacking import mean_and_error
+from tailwise.learning.learners.blending import with_guesses
+from tailwise.learning.learners.learner import Fit, Fold, Learner, folds_of
+from tailwise.learning.learners.stacking import mean_and_error
 
 _MOST_POOLED, _MOST_FOR_AXES = 6000, 4096
 
@@ -45,7 +45,7 @@ class SelfTaught:
         return with_guesses(plain, known, guesses(pool), head)
 
 
-class WhereItHelps:
+class PerFoldFallback:
     """`taught`, except in the folds for which the others show no clear gain from it.
 
     The scores are then those of the whole procedure, choice and all, so they do not flatter.

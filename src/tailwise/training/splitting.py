@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tailwise import console
+from tailwise.collection.features.encoder import Encoder
+from tailwise.collection.features.extraction import embed
+from tailwise.collection.grouping.name_ids import guess_name_id
+from tailwise.collection.grouping.units import mark_units
+from tailwise.collection.image_set import UNLABELLED, ImageSet
 from tailwise.config import Options, sized
-from tailwise.data.found_groups import announcement
+from tailwise.data.groups.found_groups import announcement
 from tailwise.data.reading import UNKNOWN_CLASS
 from tailwise.data.split import assign_folds, hold_out
 from tailwise.errors import TailwiseError
-from tailwise.images.encoder import Encoder
-from tailwise.images.extraction import embed
-from tailwise.images.image_set import UNLABELLED, ImageSet
-from tailwise.images.marking import mark_units
-from tailwise.images.name_groups import guess_name_id
 from tailwise.learning.backbones.readout import Readout
-from tailwise.learning.encoder import best_encoder, new_backbone, usual_readout
 from tailwise.learning.engine import Engine
 from tailwise.learning.shared_extraction import fill_store
+from tailwise.learning.torch_encoder import best_encoder, new_backbone, usual_readout
 from tailwise.runs.setup import Setup
 
 _SIDE_FOR_PIXEL_BURSTS = 16

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from tailwise import console
-from tailwise.data.spreadsheet import write_csv
+from tailwise.data.tables.spreadsheet import write_csv
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import read_json, write_json
 from tailwise.learning.engine import Engine
-from tailwise.learning.tuning import TunedBackbone
+from tailwise.learning.learners.tuning import TunedBackbone
 from tailwise.metrics._comparison import image_margins, outcomes, summarise
 from tailwise.metrics._scores import score
 from tailwise.report.chance import is_at_chance
@@ -26,7 +26,7 @@ from tailwise.training.fitting import (
     with_poolings,
 )
 from tailwise.training.frozen_trial import FrozenTrial
-from tailwise.training.reading import describe_data
+from tailwise.training.preparing import describe_data
 from tailwise.training.splitting import embed_images, holds_out, split
 from tailwise.training.trial_pictures import learnt_classes
 

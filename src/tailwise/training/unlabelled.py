@@ -10,24 +10,24 @@ import numpy as np
 
 from tailwise import console
 from tailwise.arrays import slices
+from tailwise.collection.collection import Gallery
+from tailwise.collection.features.encodings import room_for_tokens
+from tailwise.collection.features.store import Features, new_matrix
+from tailwise.collection.image_set import ImageSet
+from tailwise.collection.labels.decisions import Decision
+from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.data.manifest import Entry
 from tailwise.errors import TailwiseError
 from tailwise.files import write_text
-from tailwise.images.encodings import room_for_tokens
-from tailwise.images.image_set import ImageSet
-from tailwise.images.store import Features, new_matrix
-from tailwise.labelling.gallery import Gallery
 from tailwise.labelling.picking import Bursts
-from tailwise.labelling.pool import PoolReader, gallery_of, unlabelled_of
+from tailwise.labelling.pool_reader import PoolReader, gallery_of, unlabelled_of
 from tailwise.learning.engine import Engine
-from tailwise.learning.learner import Learner, Remembered
-from tailwise.runs.decisions import Decision
-from tailwise.runs.labels_file import LabelsFile
+from tailwise.learning.learners.learner import CachedLearner, Learner
 from tailwise.runs.run import Run
 from tailwise.runs.run_folder import FOLDS, HISTORY
 from tailwise.runs.setup import Setup
 from tailwise.training.fitting import Fitted, fit_and_score, learner_for
-from tailwise.training.self_teaching import SelfTaught, WhereItHelps, doubtful_folds
+from tailwise.training.self_teaching import PerFoldFallback, SelfTaught, doubtful_folds
 from tailwise.training.splitting import Embedding
 
 _MOST_IMAGES = 50_000
@@ -46,7 +46,7 @@ def with_pool(
 ) -> tuple[Fitted, dict[str, Any]]:
     """The model to keep, and what metrics.json says of the pool."""
     options, manifest = setup.options, setup.manifest
-    plain = fit_and_score(learner := Remembered(learner), images, options)
+    plain = fit_and_score(learner := CachedLearner(learner), images, options)
     listing = unlabelled_of(options)
     listing.group_as(Run(work).group_rule)
     facts: dict[str, Any] = {"pool": options.unlabelled, "images": len(listing), "set_aside": 0}
@@ -80,14 +80,14 @@ def with_pool(
     own_work = work / FOLDS / f"unlabelled-{pool.checksum:08x}"
     quiet = replace(options, tensorboard=False)
     head = learner_for(quiet, images, own_work, engine)
-    taught = Remembered(teacher := SelfTaught(learner, head, pool.images(images)))
+    taught = CachedLearner(teacher := SelfTaught(learner, head, pool.images(images)))
     fitted = fit_and_score(taught, images, options)
     facts["with"] = _held_out_score(fitted)
     doubtful = doubtful_folds(plain.held_out, fitted.held_out, images.split("train"))
     if doubtful is None or not teacher.used:
         return plain, facts
     if doubtful:
-        fair = fit_and_score(WhereItHelps(learner, taught, doubtful), images, options)
+        fair = fit_and_score(PerFoldFallback(learner, taught, doubtful), images, options)
         fitted = replace(fair, seconds=fitted.seconds)
     if not fitted.fit.only_pooled:
         write_text(work / HISTORY, (own_work / HISTORY).read_text(encoding="utf-8"))

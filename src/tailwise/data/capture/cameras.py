@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tailwise.data.capture.times import column_name
-from tailwise.data.group_rule import GroupRule
+from tailwise.data.groups.group_rule import GroupRule
 
 # A camera starts a new folder, such as 101RECNX or 101_BTCF, whenever its file numbers run out.
 # Some keep their clips in a folder beside that of their photos.

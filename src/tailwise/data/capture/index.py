@@ -14,12 +14,12 @@ import numpy as np
 
 from tailwise.arrays import Indices
 from tailwise.console import counted
-from tailwise.data import locations
 from tailwise.data.capture.cameras import Source, camera_folder, camera_names, parted_site_warning
 from tailwise.data.capture.clocks import Seconds, date_clips, nearest, steps_back
 from tailwise.data.capture.metadata import read_metadata
 from tailwise.data.capture.times import listed_time, seconds_of, time_in_date_column, unread_time
 from tailwise.data.decoders.video import is_clip
+from tailwise.data.paths import locations
 from tailwise.files import natural_order
 
 _EPOCH = datetime(1970, 1, 1)

@@ -7,9 +7,10 @@ from typing import IO, NamedTuple
 
 from PIL import ExifTags, Image
 
-from tailwise.data import images, locations
+from tailwise.data import images
 from tailwise.data.capture.times import parse_time
 from tailwise.data.decoders import video
+from tailwise.data.paths import locations
 
 # How each kind of Reconyx maker note starts, then the offset, layout and order of its time, and
 # the offset and encoding of its serial number: exiftool.org/TagNames/Reconyx.html.

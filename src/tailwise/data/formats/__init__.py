@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from tailwise.config import NONE
-from tailwise.data.formats import files
+from tailwise.data.formats import by_suffix as files
 from tailwise.data.formats.base import Reader, Reading
 from tailwise.data.formats.cifar import Cifar, is_cifar
 from tailwise.data.formats.folder import read_folder, read_yolo_config
@@ -13,7 +13,7 @@ from tailwise.data.formats.megadetector import Detected
 from tailwise.data.formats.table import ImageTable
 from tailwise.data.formats.yolo import YAML_SUFFIXES
 from tailwise.data.origin import Data, is_frame
-from tailwise.data.typed_tables import frame_table
+from tailwise.data.tables.typed_tables import frame_table
 from tailwise.errors import TailwiseError
 
 

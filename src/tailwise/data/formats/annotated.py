@@ -9,7 +9,7 @@ from typing import Any
 from tailwise.data.formats.base import Reading
 from tailwise.data.formats.listing import Listing, Row, roles
 from tailwise.data.formats.marks import Mark
-from tailwise.data.typed_tables import RowTable
+from tailwise.data.tables.typed_tables import RowTable
 from tailwise.errors import TailwiseError, first_line
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from tailwise.config import NONE, DataOptions
 from tailwise.console import counted
-from tailwise.data.left_out import LeftOut
-from tailwise.data.spreadsheet import is_error
-from tailwise.data.taxonomy import Lineages
+from tailwise.data.audit.left_out import LeftOut
+from tailwise.data.tables.spreadsheet import is_error
+from tailwise.data.taxonomy.tree import Lineages
 from tailwise.errors import TailwiseError
 
 UNLABELLED = "not labelled"

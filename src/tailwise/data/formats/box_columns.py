@@ -8,7 +8,7 @@ from tailwise.console import some_of
 from tailwise.data.formats.listing import Listing, Row
 from tailwise.data.formats.marks import BAD_BOX, around, box_of
 from tailwise.data.images import UnreadableImage, decode
-from tailwise.data.locations import Box, parse
+from tailwise.data.paths.locations import Box, parse
 
 _SIZES = (("width", "height"), ("w", "h"))
 _NAMES = {

@@ -6,16 +6,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from tailwise.data.documents import Shelf
-from tailwise.data.finding import ADDRESS
 from tailwise.data.formats.annotated import Annotated, malformed
 from tailwise.data.formats.base import Reading
 from tailwise.data.formats.listing import Row
 from tailwise.data.formats.marks import Mark, box_of
-from tailwise.data.lineages import camtrap_lineages
-from tailwise.data.locations import Box
 from tailwise.data.manifest import clean_text
-from tailwise.data.tables import Role, Table, plain
+from tailwise.data.paths.finding import ADDRESS
+from tailwise.data.paths.locations import Box
+from tailwise.data.tables.json_stream import Shelf
+from tailwise.data.tables.text_tables import Role, Table, plain
+from tailwise.data.taxonomy.lineages import camtrap_lineages
 from tailwise.errors import TailwiseError
 
 _FORMAT = "Camtrap DP"

@@ -8,10 +8,10 @@ from pathlib import Path
 from tailwise.console import some_of
 from tailwise.data.formats.base import UNLABELLED, Listed, Reader, Reading, is_class
 from tailwise.data.formats.masks import MASK, masks_among
-from tailwise.data.lineages import folder_lineages
+from tailwise.data.formats.split_names import split_in
 from tailwise.data.manifest import SPLIT_NAMES, clean_text
-from tailwise.data.split_names import split_in
-from tailwise.data.walking import Parts, Walk
+from tailwise.data.paths.walking import Parts, Walk
+from tailwise.data.taxonomy.lineages import folder_lineages
 
 
 class ClassFolders(Reader):

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from tailwise.console import some_of
-from tailwise.data.documents import Shelf
 from tailwise.data.formats.annotated import Annotated, malformed
 from tailwise.data.formats.base import Reading
 from tailwise.data.formats.marks import Mark, box_of
-from tailwise.data.lineages import coco_lineages
 from tailwise.data.manifest import clean_text
-from tailwise.data.typed_tables import as_text
+from tailwise.data.tables.json_stream import Shelf
+from tailwise.data.tables.typed_tables import as_text
+from tailwise.data.taxonomy.lineages import coco_lineages
 from tailwise.errors import TailwiseError
 
 

@@ -7,13 +7,13 @@ from xml.etree import ElementTree
 
 from defusedxml.ElementTree import iterparse
 
-from tailwise.data import tables
 from tailwise.data.formats.annotated import Annotated
 from tailwise.data.formats.base import Reading
 from tailwise.data.formats.marks import Mark, around, box_of, turned
-from tailwise.data.locations import Box
 from tailwise.data.manifest import clean_text
-from tailwise.data.xml_text import BadXml, checked_xml
+from tailwise.data.paths.locations import Box
+from tailwise.data.tables.text_tables import text_tables as tables
+from tailwise.data.tables.xml_text import BadXml, checked_xml
 from tailwise.errors import TailwiseError
 
 

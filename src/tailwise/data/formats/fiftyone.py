@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tailwise.data.documents import Shelf
 from tailwise.data.formats.annotated import Annotated
 from tailwise.data.formats.base import Reading
 from tailwise.data.formats.marks import Mark, box_of
 from tailwise.data.manifest import clean_text
-from tailwise.data.typed_tables import as_text
+from tailwise.data.tables.json_stream import Shelf
+from tailwise.data.tables.typed_tables import as_text
 
 
 class FiftyOne(Annotated):

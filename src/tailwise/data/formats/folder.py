@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import NoReturn
 
 from tailwise.console import counted, some_of
-from tailwise.data.formats import files
+from tailwise.data.audit.left_out import UNLISTED
+from tailwise.data.formats import by_suffix as files
 from tailwise.data.formats.base import Listed, Reader, Reading
 from tailwise.data.formats.class_folders import ClassFolders
 from tailwise.data.formats.label_source import own_labels
 from tailwise.data.formats.listing import Listing
 from tailwise.data.formats.per_image import read_label_files
+from tailwise.data.formats.split_names import split_in, split_named
 from tailwise.data.formats.yolo import folder_of
-from tailwise.data.found_groups import has_groups
-from tailwise.data.left_out import UNLISTED
-from tailwise.data.locations import file_of, parse, stamp
-from tailwise.data.namesakes import namesakes
-from tailwise.data.split_names import split_in, split_named
-from tailwise.data.tables import NoColumn
-from tailwise.data.walking import Parts, Walk
+from tailwise.data.groups.found_groups import has_groups
+from tailwise.data.paths.locations import file_of, parse, stamp
+from tailwise.data.paths.namesakes import namesakes
+from tailwise.data.paths.walking import Parts, Walk
+from tailwise.data.tables.text_tables import NoColumn
 from tailwise.errors import TailwiseError
 
 PACKAGE = "datapackage.json"

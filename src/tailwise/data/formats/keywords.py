@@ -9,11 +9,11 @@ from PIL import ExifTags, ImageFile, IptcImagePlugin
 from tailwise.data.formats.marks import Mark
 from tailwise.data.formats.sidecar import MAX_BYTES
 from tailwise.data.images import open_with_pillow
-from tailwise.data.locations import Location, open_image
 from tailwise.data.manifest import clean_text
-from tailwise.data.tables import LABEL_NAMES, plain
-from tailwise.data.walking import Parts
-from tailwise.data.xml_text import BadXml, parse_xml
+from tailwise.data.paths.locations import Location, open_image
+from tailwise.data.paths.walking import Parts
+from tailwise.data.tables.text_tables import LABEL_NAMES, plain
+from tailwise.data.tables.xml_text import BadXml, parse_xml
 
 ALL = "keywords"  # as --label-column, in place of one branch
 # Each with what separates its levels. The last repeats the others, without their hierarchy.

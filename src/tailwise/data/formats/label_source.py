@@ -4,11 +4,11 @@ import os
 import re
 
 from tailwise.console import counted, some_of
+from tailwise.data.audit.left_out import CONVERTIBLE
 from tailwise.data.formats.base import Reading
 from tailwise.data.formats.class_folders import ClassFolders
 from tailwise.data.formats.per_image import PerImage, read_keywords, read_label_files
-from tailwise.data.left_out import CONVERTIBLE
-from tailwise.data.namesakes import Pairs
+from tailwise.data.paths.namesakes import Pairs
 
 _NUMBER = re.compile(r"\d+|(?<=[a-z _-])[A-Z]$")  # as in line2, 2024-05 and StationB
 # Cameras and photo editors save these beside a picture. Keywords in .xmp are read on their own.

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from tailwise.console import some_of
-from tailwise.data.documents import Shelf
 from tailwise.data.formats.annotated import Annotated, malformed
 from tailwise.data.formats.base import Reading
 from tailwise.data.formats.marks import Mark, class_key, marks_of
+from tailwise.data.tables.json_stream import Shelf
 from tailwise.errors import TailwiseError
 
 _FORMAT = "a Label Studio export"

@@ -5,11 +5,11 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from tailwise.data.documents import DECODER
 from tailwise.data.formats.marks import Mark, around, box_of
 from tailwise.data.formats.sidecar import Labels, SidecarFormat
 from tailwise.data.manifest import clean_text
-from tailwise.data.typed_tables import as_text
+from tailwise.data.tables.json_stream import DECODER
+from tailwise.data.tables.typed_tables import as_text
 
 _NO_CLASS = ("__ignore__", "_background_")
 

@@ -6,7 +6,6 @@ from itertools import islice
 from pathlib import Path, PureWindowsPath
 
 from tailwise.config import NONE, DataOptions
-from tailwise.data.finding import ADDRESS, Finder, Mention, better_root, places_of_work
 from tailwise.data.formats.base import (
     SEVERAL_CLASSES,
     UNLABELLED,
@@ -16,11 +15,12 @@ from tailwise.data.formats.base import (
     is_class,
 )
 from tailwise.data.formats.marks import BAD_BOX, Mark
-from tailwise.data.locations import Box, parse, stamp, with_box
+from tailwise.data.formats.split_names import SplitColumns
 from tailwise.data.manifest import clean_text
-from tailwise.data.split_names import SplitColumns
-from tailwise.data.spreadsheet import AN_ERROR, is_error
-from tailwise.data.tables import LABEL_NAMES, Role, Table
+from tailwise.data.paths.finding import ADDRESS, Finder, Mention, better_root, places_of_work
+from tailwise.data.paths.locations import Box, parse, stamp, with_box
+from tailwise.data.tables.spreadsheet import AN_ERROR, is_error
+from tailwise.data.tables.text_tables import LABEL_NAMES, Role, Table
 
 Row = dict[str, str]
 

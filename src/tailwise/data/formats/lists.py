@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tailwise.data.finding import Finder, Mention
 from tailwise.data.formats.base import Listed, Reader, Reading
 from tailwise.data.images import SUFFIXES
 from tailwise.data.manifest import clean_text
-from tailwise.data.tables import check_size, text_lines
-from tailwise.data.text import encoding_of, encoding_remarks
+from tailwise.data.paths.finding import Finder, Mention
+from tailwise.data.tables.text import encoding_of, encoding_remarks
+from tailwise.data.tables.text_tables import check_size, text_lines
 
 _NUMBERED = re.compile(r"(.*\S)\s+(\d+)")
 _NAMED = re.compile(

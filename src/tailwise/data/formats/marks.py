@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tailwise.data.formats.brush import painted
-from tailwise.data.locations import Box
 from tailwise.data.manifest import clean_text
+from tailwise.data.paths.locations import Box
 
 BAD_BOX = Box(0, 0, 0, 0)
 # Label Studio's names for a result's classes.

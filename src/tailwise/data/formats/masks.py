@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from tailwise.data.cache.memo import Memo
 from tailwise.data.decoders.video import is_clip
 from tailwise.data.images import UnreadableImage, load_image, read_ahead
-from tailwise.data.locations import stamp
-from tailwise.data.memo import Memo
-from tailwise.data.walking import Parts
+from tailwise.data.paths.locations import stamp
+from tailwise.data.paths.walking import Parts
 
 MASK = "the mask or thumbnail of another image"
 _WORD = r"masks?|seg|segmentations?|gt|ground[ _-]?truths?|thumbs?|thumbnails?"

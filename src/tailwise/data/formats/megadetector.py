@@ -13,13 +13,13 @@ from typing import Any
 from tailwise.console import counted
 from tailwise.data.clips import frame_times
 from tailwise.data.decoders.video import is_clip
-from tailwise.data.documents import Shelf, read_document
-from tailwise.data.file_index import loose, parts_of
-from tailwise.data.finding import Finder, Mention
 from tailwise.data.formats.annotated import Annotated, malformed
 from tailwise.data.formats.base import Listed, Reader, Reading, common_folder
 from tailwise.data.formats.marks import BAD_BOX, Mark, box_of
-from tailwise.data.locations import Box, with_box
+from tailwise.data.paths.file_index import loose, parts_of
+from tailwise.data.paths.finding import Finder, Mention
+from tailwise.data.paths.locations import Box, with_box
+from tailwise.data.tables.json_stream import Shelf, read_document
 from tailwise.errors import TailwiseError
 
 # What its authors advise since version 5, and before.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from tailwise.console import some_of
-from tailwise.data.file_index import parts_of
+from tailwise.data.audit.left_out import kind_of_file
 from tailwise.data.formats import keywords
 from tailwise.data.formats.annotated import malformed
 from tailwise.data.formats.base import UNLABELLED, Listed, Reader, Reading
@@ -16,13 +16,13 @@ from tailwise.data.formats.labelme import LabelMe
 from tailwise.data.formats.listing import answers_of
 from tailwise.data.formats.masks import MASK
 from tailwise.data.formats.sidecar import Labels, SidecarFormat
+from tailwise.data.formats.split_names import split_named
 from tailwise.data.formats.voc import Voc
 from tailwise.data.formats.yolo import Yolo
-from tailwise.data.left_out import kind_of_file
-from tailwise.data.locations import with_box
-from tailwise.data.namesakes import Pairs, names_contents
-from tailwise.data.split_names import split_named
-from tailwise.data.walking import Parts, Walk
+from tailwise.data.paths.file_index import parts_of
+from tailwise.data.paths.locations import with_box
+from tailwise.data.paths.namesakes import Pairs, names_contents
+from tailwise.data.paths.walking import Parts, Walk
 from tailwise.errors import TailwiseError, first_line
 
 FORMATS: tuple[type[SidecarFormat], ...] = (Voc, LabelMe, Yolo)

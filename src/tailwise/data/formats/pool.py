@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from tailwise.data.finding import Finder
-from tailwise.data.formats import files
+from tailwise.data.audit.left_out import UNLISTED, LeftOut
+from tailwise.data.formats import by_suffix as files
 from tailwise.data.formats.base import Listed, Reader, Reading, common_folder
 from tailwise.data.formats.cifar import Cifar, is_cifar
 from tailwise.data.formats.class_folders import ClassFolders
@@ -17,11 +17,11 @@ from tailwise.data.formats.label_source import pool_labels
 from tailwise.data.formats.listing import Listing
 from tailwise.data.formats.per_image import FORMATS
 from tailwise.data.formats.yolo import YAML_SUFFIXES
-from tailwise.data.left_out import UNLISTED, LeftOut
-from tailwise.data.locations import file_of
-from tailwise.data.namesakes import namesakes
-from tailwise.data.tables import NoColumn
-from tailwise.data.walking import Walk
+from tailwise.data.paths.finding import Finder
+from tailwise.data.paths.locations import file_of
+from tailwise.data.paths.namesakes import namesakes
+from tailwise.data.paths.walking import Walk
+from tailwise.data.tables.text_tables import NoColumn
 from tailwise.errors import TailwiseError
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from tailwise.data.formats.base import Reading
 from tailwise.data.formats.marks import Mark
-from tailwise.data.text import open_text
-from tailwise.data.walking import Parts, Walk
+from tailwise.data.paths.walking import Parts, Walk
+from tailwise.data.tables.text import open_text
 
 MAX_BYTES = 100_000_000  # LabelMe may keep the whole image in its file
 

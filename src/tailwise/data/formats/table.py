@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tailwise.console import counted
-from tailwise.data.finding import count_found
 from tailwise.data.formats.base import Reading
 from tailwise.data.formats.box_columns import BoxColumns
 from tailwise.data.formats.listing import EMPTY_LABEL, RARER_PATH_NAMES, Listing, Row
 from tailwise.data.formats.marks import Mark, marks_in
+from tailwise.data.formats.split_names import truth
 from tailwise.data.manifest import clean_text
-from tailwise.data.split_names import truth
-from tailwise.data.tables import FOLDER_NAMES, Table, plain
+from tailwise.data.paths.finding import count_found
+from tailwise.data.tables.text_tables import FOLDER_NAMES, Table, plain
 
 _SPLIT_FLAGS = ("istest", "isval", "isvalid", "isvalidation", "istrain", "istraining")
 # A tool is known by columns that only it writes.

@@ -4,15 +4,15 @@ from collections import defaultdict
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from tailwise.data.file_index import composed, parts_of
 from tailwise.data.formats.marks import BAD_BOX, Mark, around, box_of
 from tailwise.data.formats.sidecar import Labels, SidecarFormat
-from tailwise.data.locations import Box
+from tailwise.data.formats.split_names import split_named
 from tailwise.data.manifest import clean_text
-from tailwise.data.namesakes import stem_of
-from tailwise.data.split_names import split_named
-from tailwise.data.walking import Parts
-from tailwise.data.xml_text import parse_xml
+from tailwise.data.paths.file_index import composed, parts_of
+from tailwise.data.paths.locations import Box
+from tailwise.data.paths.namesakes import stem_of
+from tailwise.data.paths.walking import Parts
+from tailwise.data.tables.xml_text import parse_xml
 
 # The tasks divide the images differently, and Main is that of classes and boxes.
 _TASKS = (("main",), (), ("segmentation",))

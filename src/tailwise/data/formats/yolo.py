@@ -9,13 +9,13 @@ from typing import Any
 import yaml
 
 from tailwise.console import some_of
-from tailwise.data.file_index import composed, parts_of
 from tailwise.data.formats.base import Reading
 from tailwise.data.formats.marks import Mark, around, box_of
 from tailwise.data.formats.sidecar import Labels, SidecarFormat
 from tailwise.data.manifest import SPLIT_NAMES, clean_text
-from tailwise.data.text import open_text
-from tailwise.data.walking import Parts, Walk
+from tailwise.data.paths.file_index import composed, parts_of
+from tailwise.data.paths.walking import Parts, Walk
+from tailwise.data.tables.text import open_text
 from tailwise.errors import TailwiseError, first_line
 
 YAML_SUFFIXES = (".yaml", ".yml")

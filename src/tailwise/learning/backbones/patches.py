@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from tailwise.arrays import Floats
-from tailwise.images.encoder import TOKEN_STEP, TOKEN_TOP, TOKEN_ZERO
+from tailwise.collection.features.encoder import TOKEN_STEP, TOKEN_TOP, TOKEN_ZERO
 
 _MOST_CELLS_A_SIDE = 16
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, pad
 
-from tailwise.learning.backbones.fused.network import can_fuse, fused_features
+from tailwise.learning.backbones.fused.fused_network import can_fuse, fused_features
 
 
 class ResNet32(nn.Module):

@@ -10,9 +10,9 @@ import torch
 import transformers
 
 from tailwise.arrays import Floats, normalize, slices
+from tailwise.collection.features.store import FeatureStore
 from tailwise.config import resolve
 from tailwise.errors import TailwiseError, first_line
-from tailwise.images.store import FeatureStore
 from tailwise.learning.backbones.backbone import Backbone
 from tailwise.learning.backbones.catalog import create_backbone
 from tailwise.learning.backbones.from_transformers import quiet

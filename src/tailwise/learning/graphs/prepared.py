@@ -19,9 +19,9 @@ from tailwise.errors import TailwiseError, explain_exhaustion, first_line
 from tailwise.files import cache_folder, replacing, to_json
 from tailwise.learning.backbones.readout import Readout
 from tailwise.learning.graphs import transformer
-from tailwise.model.encoder import GraphEncoder, tokens_output
 from tailwise.model.graph import Graph, fuse_integer_layers
-from tailwise.model.network import MOST_IN_A_PAIR
+from tailwise.model.graph_encoder import GraphEncoder, tokens_output
+from tailwise.model.network import MAX_INT8_PAIR_SUM
 
 _LEAST_COSINE = {"float32": 0.9999, "int8": 0.97}
 _GRAPHS_KEPT = 8
@@ -33,7 +33,7 @@ class NoGraph(TailwiseError):
 
 
 def graph_encoder(
-    readout: Readout, precision: str, most_in_a_pair: int = MOST_IN_A_PAIR
+    readout: Readout, precision: str, max_int8_pair_sum: int = MAX_INT8_PAIR_SUM
 ) -> GraphEncoder:
     """`precision` is float32 or int8, and `readout` is on the CPU."""
     spec = readout.backbone.spec
@@ -44,13 +44,13 @@ def graph_encoder(
     if spec.name == "pixels":
         return GraphEncoder(_pixel_graph(spec.image_size), spec, precision)
     taps = [tuple(tap) for tap in readout.taps]
-    facts = readout.backbone.cache_key(), taps, precision, most_in_a_pair, transformer.VERSION
+    facts = readout.backbone.cache_key(), taps, precision, max_int8_pair_sum, transformer.VERSION
     file = cache_folder() / "graphs" / hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
     if graph := _cached(file):
         return GraphEncoder(graph, spec, precision)
     try:
         with explain_exhaustion():
-            model = _converted(readout, precision, most_in_a_pair)
+            model = _converted(readout, precision, max_int8_pair_sum)
             encoder = GraphEncoder(
                 _described(model, readout.widths(), readout.grids()), spec, precision
             )
@@ -113,12 +113,12 @@ class _ChannelsLast(nn.Module):
         return features, *tokens.values()
 
 
-def _converted(readout: Readout, precision: str, most_in_a_pair: int) -> onnx.ModelProto:
+def _converted(readout: Readout, precision: str, max_int8_pair_sum: int) -> onnx.ModelProto:
     backbone, int8 = readout.backbone, precision == "int8"
     if not transformer.is_known(backbone.spec):
         note(f"Preparing {backbone.spec.name} to run without PyTorch.")
         return traced(readout)
-    model = transformer.transformer_graph(backbone, readout.taps, int8, most_in_a_pair)
+    model = transformer.transformer_graph(backbone, readout.taps, int8, max_int8_pair_sum)
     if int8:
         fuse_integer_layers(model)
     return model

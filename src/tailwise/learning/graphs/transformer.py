@@ -13,14 +13,14 @@ import numpy as np
 import onnx
 import torch
 
-from tailwise.images.encoder import TOKEN_STEP, TOKEN_TOP, TOKEN_ZERO
+from tailwise.collection.features.encoder import TOKEN_STEP, TOKEN_TOP, TOKEN_ZERO
 from tailwise.learning.backbones.backbone import Backbone
 from tailwise.learning.backbones.patches import cell_means, patch_count, random_rotation
 from tailwise.learning.backbones.readout import TOKEN_EPSILON
 from tailwise.learning.graphs.tokens import FewerTokens, Tokens
-from tailwise.model.encoder import tokens_output
 from tailwise.model.graph import Array, Graph
-from tailwise.model.network import MOST_IN_A_PAIR, BackboneSpec, Tap
+from tailwise.model.graph_encoder import tokens_output
+from tailwise.model.network import MAX_INT8_PAIR_SUM, BackboneSpec, Tap
 
 VERSION = 4  # part of the key of cached graphs
 _NORMS = {
@@ -42,10 +42,13 @@ def is_known(spec: BackboneSpec) -> bool:
 
 
 def transformer_graph(
-    backbone: Backbone, taps: tuple[Tap, ...], int8: bool, most_in_a_pair: int = MOST_IN_A_PAIR
+    backbone: Backbone,
+    taps: tuple[Tap, ...],
+    int8: bool,
+    max_int8_pair_sum: int = MAX_INT8_PAIR_SUM,
 ) -> onnx.ModelProto:
     """Gives what `Readout.with_tokens` does for one image. The backbone must be on the CPU."""
-    return _Builder(backbone, Graph(int8, most_in_a_pair)).build(taps)
+    return _Builder(backbone, Graph(int8, max_int8_pair_sum)).build(taps)
 
 
 class _Builder:

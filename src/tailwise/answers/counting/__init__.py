@@ -1,0 +1,1 @@
+"""How many there are of each class."""

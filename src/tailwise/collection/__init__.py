@@ -1,0 +1,1 @@
+"""Images with their features, their grouping and their labels. Private, and free of torch."""

@@ -1,0 +1,168 @@
+"""The one loop from images to features. It computes only what the store lacks."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Generic, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from tailwise import console
+from tailwise.collection.features.encoder import DerivedEncoder, Encoded, Encoder, Tokens
+from tailwise.collection.features.encodings import Encodings, room_for_tokens
+from tailwise.collection.features.store import Features, new_matrix
+from tailwise.collection.image_set import ImageSet
+from tailwise.data.images import Pixels, Source, UnreadableImage, load_pixels
+from tailwise.data.manifest import Entry
+from tailwise.data.paths.identities import identities, identity_of
+
+_T = TypeVar("_T")
+
+CHANGED = "changed while it was being read"
+_CHUNK = 512
+_MOST_CHUNK_BYTES = 2**26
+_PICTURES_AT_ONCE = 16  # images that are already decoded may be large
+_SECONDS_BETWEEN_SAVES = 10
+
+
+@dataclass(frozen=True)
+class Chunk(Generic[_T]):
+    """Consecutive images. `features` has a row for each one whose failure is empty."""
+
+    items: list[_T]
+    failures: list[str]
+    digests: list[str]  # empty for an image that is in no file
+    features: Features
+    computed: int  # how many passed through the backbone
+    tokens: list[Tokens] = field(default_factory=list)  # for each row, if they were asked for
+
+
+def extract(
+    encoder: Encoder,
+    jobs: Iterable[tuple[Source, _T]],
+    advance: Callable[[int], None] = lambda _: None,
+    chunk: int = _CHUNK,
+    *,
+    with_tokens: bool = False,
+    keep_tokens: bool = True,
+) -> Iterator[Chunk[_T]]:
+    """`jobs` pairs each image with anything to carry along. Memory does not grow with them.
+
+    The store gets only as many tokens as it can hold, since the rest would push out the first.
+    """
+    store, room = Encodings(encoder) if encoder.key else None, room_for_tokens(encoder)
+    source = encoder.source if isinstance(encoder, DerivedEncoder) else encoder
+    size = min(chunk, 1 + _MOST_CHUNK_BYTES // (8 * encoder.width + source.token_count))
+    remaining = iter(jobs)
+    while some := list(_next_jobs(remaining, size)):
+        work, room = _ChunkEncoding(encoder, store, [image for image, _ in some]), room - len(some)
+        found = [row for row in work.rows(advance, with_tokens, keep_tokens and room >= 0) if row]
+        features = np.array([row.features for row in found], np.float32).reshape(-1, encoder.width)
+        digests = [identity.digest if identity else "" for identity in work.identities]
+        items, tokens = [item for _, item in some], [row.tokens for row in found if with_tokens]
+        yield Chunk(items, work.failures, digests, features, work.computed, tokens)
+
+
+def embed(
+    encoder: Encoder,
+    entries: Sequence[Entry],
+    classes: Sequence[str] | None = None,
+    title: str = "Computing features",
+) -> ImageSet:
+    """Those of `entries` that are still as they were scanned. The others are given a reason."""
+    matrix, filled, computed = new_matrix(len(entries), encoder.width), 0, 0
+    kept, rows = [], []
+    with console.progress(title, len(entries)) as advance:
+        for chunk in extract(encoder, ((entry.path, entry) for entry in entries), advance):
+            matrix[filled : filled + len(chunk.features)] = chunk.features
+            computed += chunk.computed
+            for entry, failure, digest in zip(
+                chunk.items, chunk.failures, chunk.digests, strict=True
+            ):
+                if failure or digest != entry.digest:
+                    entry.reason = failure or CHANGED
+                else:
+                    kept.append(entry)
+                    rows.append(filled)
+                filled += not failure
+    if encoder.key:
+        console.note(
+            f"Features ({encoder.precision}): {computed:,} computed, "
+            f"{filled - computed:,} from the store."
+        )
+    if lost := [entry for entry in entries if entry.reason]:
+        console.warn(
+            f"Skipped {console.counted(len(lost), 'file')} that could no longer be read, "
+            f"starting with {lost[0].path}: {lost[0].reason}."
+        )
+    images = replace(ImageSet.of(kept, classes), computed=computed)
+    return replace(images, matrix=matrix, rows=np.array(rows, np.int64), widths=encoder.widths)
+
+
+def share_in_store(encoder: Encoder, paths: Sequence[str]) -> float:
+    """Of these images, how many need no backbone."""
+    keys = [identity.key for identity in identities(list(paths)).values()]
+    stored = Encodings(encoder).get(keys) if encoder.key else {}
+    return sum(key in stored for key in keys) / len(paths)
+
+
+def _next_jobs(jobs: Iterator[tuple[Source, _T]], size: int) -> Iterator[tuple[Source, _T]]:
+    pictures = 0
+    for job in islice(jobs, size):
+        yield job
+        if (pictures := pictures + isinstance(job[0], Image.Image)) == _PICTURES_AT_ONCE:
+            return
+
+
+class _ChunkEncoding:
+    """One chunk's way through the store and the encoder."""
+
+    def __init__(self, encoder: Encoder, store: Encodings | None, sources: list[Source]) -> None:
+        self._encoder, self._store, self._sources = encoder, store, sources
+        self.failures, self.computed = [""] * len(sources), 0
+        paths = [None if isinstance(s, Image.Image) else os.fspath(s) for s in sources]
+        known = identities([path for path in paths if path])
+        self.identities = [known.get(path or "") for path in paths]
+
+    def rows(
+        self, advance: Callable[[int], None], with_tokens: bool, keep_tokens: bool
+    ) -> list[Encoded | None]:
+        keys = [identity.key if identity else "" for identity in self.identities]
+        stored = self._store.get(list(filter(None, keys)), with_tokens) if self._store else {}
+        rows = [stored.get(key) for key in keys]
+        missing = [number for number, row in enumerate(rows) if row is None]
+        advance(len(rows) - len(missing))
+        unsaved: dict[str, Encoded] = {}
+        saved_at = time.monotonic()
+        try:
+            for number, row in zip(missing, self._encoder.run(self._load, missing), strict=True):
+                rows[number] = row
+                self.computed += row is not None
+                if self._store and row is not None and keys[number]:
+                    unsaved[keys[number]] = row
+                    if time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
+                        self._store.put(unsaved, keep_tokens)
+                        unsaved, saved_at = {}, time.monotonic()
+                advance(1)
+        finally:
+            if self._store:
+                self._store.put(unsaved, keep_tokens)
+        return rows
+
+    def _load(self, number: int) -> Pixels | None:
+        source, encoder = self._sources[number], self._encoder
+        try:
+            pixels = load_pixels(source, encoder.image_size, encoder.resize)
+        except UnreadableImage as error:
+            self.failures[number] = error.reason
+            return None
+        # Features go under the key of the bytes that were decoded, and under no other.
+        if not self._store or isinstance(source, Image.Image):
+            return pixels
+        if identity_of(os.fspath(source)) != self.identities[number]:
+            self.failures[number] = CHANGED
+            return None
+        return pixels

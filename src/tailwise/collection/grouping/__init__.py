@@ -1,0 +1,1 @@
+"""Which images belong together: bursts, visits and units."""

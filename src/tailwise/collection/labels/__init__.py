@@ -1,0 +1,1 @@
+"""The labels file, and what its rows do to images."""

@@ -1,0 +1,1 @@
+"""What is wrong with an input, and what was left out of it."""

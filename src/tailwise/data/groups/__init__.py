@@ -1,0 +1,1 @@
+"""The groups that an input gives: by a column, a folder or a pattern."""

@@ -1,0 +1,1 @@
+"""Where an image is, and how it is found again."""

@@ -1,1 +1,0 @@
-"""Images with their features: the store, neighbours, bursts and folds. Private."""

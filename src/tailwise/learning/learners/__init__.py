@@ -1,0 +1,1 @@
+"""All that can be fitted, under the one interface of `learner`."""

@@ -1,0 +1,169 @@
+"""The one training loop. It knows no method by name, and no difference between the modes."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from itertools import tee
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tailwise.config import LearningOptions
+from tailwise.console import progress
+from tailwise.errors import Interrupted, TailwiseError, explain_exhaustion
+from tailwise.learning.engine import Engine
+from tailwise.learning.loop.journal import Journal
+from tailwise.learning.loop.objective import Objective
+from tailwise.learning.loop.plan import Batch, Plan
+from tailwise.learning.loop.sources import BatchSource
+from tailwise.learning.loop.two_branch import TwoBranch
+from tailwise.signals import handling_stops
+
+_SECONDS_BETWEEN_CHECKPOINTS = 300
+_MILESTONES = 20  # scoring can cost a tenth of an epoch, and saving a head more than its epoch
+_STEPS_BETWEEN_CHECKS = 25  # a check makes the host wait for the device
+_INTACT = "The last checkpoint is intact: --resume continues from it."
+
+
+class Trainer:
+    def __init__(
+        self,
+        model: TwoBranch,
+        source: BatchSource,
+        options: LearningOptions,
+        engine: Engine,
+        journal: Journal | None = None,
+    ) -> None:
+        self.model, self.source, self.engine, self.journal = model, source, engine, journal
+        self.plan = Plan(source.labels, model.head.spec.classes, options)
+        self.objective = Objective(self.plan.class_counts, options).to(engine.device)
+        self._wrapped = engine.wrap(model)
+        self._optimizer = _optimizer([p for p in model.parameters() if p.requires_grad], options)
+        self._step = 0
+        self._totals: dict[str, Tensor] = {}  # of the epoch so far
+        self._history: list[dict[str, Any]] = []
+        self._stop = threading.Event()
+        self._saved_at = time.monotonic()
+
+    def run(self, title: str = "Training", monitor: Callable[[], dict[str, Any]] = dict) -> None:
+        """Train to the last epoch, from the checkpoint if there is one.
+
+        `monitor` adds to the history's first line and its milestones. Nothing is selected by it.
+        """
+        if self.journal and (state := self.engine.on_first(self.journal.load)):
+            self._restore(state)
+        with (
+            closing(self.journal) if self.journal else nullcontext(),
+            handling_stops(self._stop.set) if self.journal else nullcontext(),
+            explain_exhaustion(lambda: _INTACT if self.journal and self.journal.started else ""),
+            progress(title, self.plan.steps, self._step) as advance,
+        ):
+            while self._step < self.plan.steps:
+                self._epoch(advance, monitor)
+        self.model.eval()
+
+    def step(self, batch: Batch, views: Tensor) -> None:
+        for group in self._optimizer.param_groups:
+            group["lr"] = self.plan.learning_rate(self._step)
+        _seed(batch.seed + 1 + self.engine.rank, self.engine.device)  # for dropout
+        scores, z = self._wrapped(views, lambda mine: self.engine.gather(mine)[: len(batch.rows)])
+        labels = self.source.labels[batch.rows].to(self.engine.device)
+        losses = self.objective(scores, z, labels, self.model.head)
+        self.engine.backward(losses["loss"])
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        self._totals = {name: self._totals.get(name, 0) + v.detach() for name, v in losses.items()}
+        self._step += 1
+
+    def _epoch(self, advance: Callable[[int], None], monitor: Callable[[], dict[str, Any]]) -> None:
+        self.model.train()
+        started = time.monotonic()
+        batches, ahead = tee(self.plan.batches(self._step, self.engine.rank, self.engine.world))
+        for batch, views in zip(batches, self.source.load(ahead), strict=True):
+            if self.engine.any(self._stop.is_set()):
+                self._save()
+                self.engine.any(True)  # no process leaves before the first has saved
+                raise Interrupted(f"Stopped at step {self._step:,} of {self.plan.steps:,}.")
+            if self._step % _STEPS_BETWEEN_CHECKS == 0:
+                self._check_finite(list(self._totals.values()))
+                if self._unsaved_for(_SECONDS_BETWEEN_CHECKPOINTS):
+                    self._save()
+            self.step(batch, views)
+            advance(1)
+
+        self._check_finite(list(self._totals.values()))
+        self.objective.end_epoch()
+        line = {
+            "epoch": len(self._history) + 1,
+            **{name: float(v) / self.plan.steps_per_epoch for name, v in self._totals.items()},
+            "lr": self.plan.learning_rate(self._step - 1),
+            "seconds": round(time.monotonic() - started, 3),
+        }
+        epochs = self.plan.steps // self.plan.steps_per_epoch
+        milestone = (epochs - line["epoch"]) % max(1, epochs // _MILESTONES) == 0
+        with torch.no_grad():
+            self._history.append(line | (monitor() if milestone or not self._history else {}))
+        self._totals = {}
+        if milestone or self._unsaved_for(seconds=1):
+            self._save()
+            self._record()
+
+    def _unsaved_for(self, seconds: float) -> bool:
+        return self.engine.any(time.monotonic() - self._saved_at > seconds)
+
+    def _save(self) -> None:
+        frozen = {name for name, p in self.model.named_parameters() if not p.requires_grad}
+        weights = {name: v for name, v in self.model.state_dict().items() if name not in frozen}
+        self._check_finite([*weights.values(), *self._totals.values()])
+        if self.journal and self.engine.rank == 0:
+            self.journal.save(
+                {
+                    "step": self._step,
+                    "weights": weights,
+                    "optimizer": self._optimizer.state_dict(),
+                    "objective": self.objective.state_dict(),
+                    "totals": self._totals,
+                    "history": self._history,
+                }
+            )
+        self._saved_at = time.monotonic()
+
+    def _record(self) -> None:
+        if self.journal and self.engine.rank == 0:
+            self.journal.record(self._history)
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(self.model.state_dict() | state["weights"])
+        self._optimizer.load_state_dict(state["optimizer"])
+        self.objective.load_state_dict(state["objective"])
+        self._step, self._history = state["step"], state["history"]
+        self._totals = {name: v.to(self.engine.device) for name, v in state["totals"].items()}
+        self._record()
+
+    def _check_finite(self, tensors: list[Tensor]) -> None:
+        finite = not tensors or bool(torch.stack([t.isfinite().all() for t in tensors]).all())
+        if self.engine.any(not finite):
+            raise TailwiseError(
+                f"The loss was no longer finite by step {self._step:,}; no checkpoint was replaced "
+                "after that. Start again with a lower --lr, or with --precision float32."
+            )
+
+
+def _seed(seed: int, device: torch.device) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):  # or it would seed the current GPU, which is the first
+            torch.cuda.manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
+
+
+def _optimizer(
+    parameters: list[torch.nn.Parameter], options: LearningOptions
+) -> torch.optim.Optimizer:
+    if options.optimizer == "sgd":
+        return torch.optim.SGD(parameters, options.lr, 0.9, weight_decay=options.weight_decay)
+    fused = parameters[0].device.type in ("cpu", "cuda", "mps")
+    return torch.optim.AdamW(parameters, options.lr, weight_decay=options.weight_decay, fused=fused)

@@ -1,0 +1,1 @@
+"""Answers and counts for bursts, clips and visits."""

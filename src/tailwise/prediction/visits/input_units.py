@@ -1,0 +1,95 @@
+"""What must be known of a whole input before its first row: the groups, and what to discard."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tailwise.answers.answering import Answering
+from tailwise.answers.discarding import Discarding
+from tailwise.answers.ranking import confidence_of
+from tailwise.answers.sightings import NO_CLASS, NO_FRAME, ImageAnswers
+from tailwise.arrays import Indices, Mask
+from tailwise.data.paths.locations import parse
+from tailwise.prediction.stream import Scored
+from tailwise.prediction.unit_finder import UnitFinder
+
+_MOST_KEPT_TOGETHER = 30  # a larger group is a site or a long visit, and only its bursts count
+
+
+@dataclass(frozen=True)
+class Units:
+    """Each array has a value for each image of the input."""
+
+    groups: Indices  # numbered from 0, in the order of their first images
+    given: Mask  # its group is one that the input names
+    settled: Mask  # a person's labels decide the answer of its group
+    discard: Mask
+    images: ImageAnswers
+
+
+def find_units(
+    scored: Iterable[Scored],
+    answering: Answering,
+    classes: Sequence[str],
+    finder: UnitFinder,
+    gap: float | None,
+    discarding: Discarding | None,
+) -> Units:
+    """With a `gap`, in minutes, the input's own groups are cameras, and visits lie within them.
+
+    `classes` are the model's, followed by any others that people have named.
+    """
+    names, numbers = {"": 0}, {name: number for number, name in enumerate(classes)}
+    facts = (_facts(some, answering, discarding, names, numbers) for some in scored)
+    named, sure, *columns = map(np.concatenate, zip(*facts, strict=True))
+    images = ImageAnswers(*columns)
+    answered, checked = images.answers != NO_CLASS, images.labels != NO_CLASS
+    shown = np.where(checked, images.labels, images.answers)
+    subjects = (shown != NO_CLASS) & (shown != answering.model.background_number)
+    bursts, visits = finder.units(subjects, gap)
+    given = (named > 0) & (gap is None)
+    groups = _in_order(np.where(given, -named, visits))
+
+    small = np.bincount(groups)[groups] <= _MOST_KEPT_TOGETHER
+    beside_a_subject = _any_in(bursts, subjects) | (_any_in(groups, subjects) & small)
+    all_checked = _any_in(groups, checked) & ~_any_in(groups, answered & ~checked)
+    settled = _any_in(groups, checked & subjects) | all_checked
+    return Units(groups, given, settled, (sure | checked) & ~beside_a_subject, images)
+
+
+def _facts(
+    some: Scored,
+    answering: Answering,
+    discarding: Discarding | None,
+    names: dict[str, int],
+    numbers: dict[str, int],
+) -> tuple[Any, ...]:
+    """Return each image's given group, whether it is surely background, and its ImageAnswers."""
+    jobs, read = some.jobs, some.read
+    named = np.array([names.setdefault(job.group, len(names)) for job in jobs])
+    labels = np.array([numbers.get(job.label, NO_CLASS) for job in jobs])
+    places = (parse(job.location) for job in jobs)
+    frames = np.array([hash(str(at._replace(box=None))) if at.box else NO_FRAME for at in places])
+
+    answers, confidence = np.full(len(jobs), NO_CLASS), np.zeros(len(jobs), np.float32)
+    answers[read] = answering.prior.best(some.logits)
+    own = confidence_of(some.logits, answering.prior)
+    if answering.rule:
+        own[np.logical_or(*answering.rule.refusals(own, some.familiarity))] = 0
+    confidence[read] = own
+    sure = np.zeros(len(jobs), bool)
+    if discarding:
+        sure[read] = discarding.is_sure(some.logits)
+    return named, sure, answers, confidence, labels, frames
+
+
+def _any_in(numbers: Indices, marked: Mask) -> Mask:
+    """For each image, whether any that shares its number is marked."""
+    return np.asarray(np.bincount(numbers, marked)[numbers] > 0)
+
+
+def _in_order(numbers: Indices) -> Indices:
+    _, firsts, places = np.unique(numbers, return_index=True, return_inverse=True)
+    return firsts.argsort().argsort()[places]

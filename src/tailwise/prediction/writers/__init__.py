@@ -1,0 +1,1 @@
+"""The tables, folders and other tools' formats that answers are written as."""
