@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tailwise import TailwiseError, inspect
+from tailwise.data.tables import text_tables as tables
 from tailwise.data.tables.frequencies import read_frequencies
 from tailwise.data.tables.spreadsheet import escape, unescape
-from tailwise.data.tables.text_tables import text_tables as tables
 
 CLEAN = "path,label\na/0-0.png,x\na/0-1.png,x\na/0-2.png,é\n"
 

@@ -25,8 +25,8 @@ from tailwise.learning.engine import Engine, launch_on
 from tailwise.learning.hardware import memory_format
 from tailwise.learning.learners import tuning
 from tailwise.learning.loop import sources
+from tailwise.learning.loop import training_loop as loop
 from tailwise.learning.loop.head import TrainableHead
-from tailwise.learning.loop.training_loop import training_loop as loop
 from tailwise.learning.loop.two_branch import TwoBranch
 from tailwise.model.scorer import HeadSpec
 

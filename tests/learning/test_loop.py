@@ -10,9 +10,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import tailwise
 from tailwise.config import read_recipe, resolve
 from tailwise.learning.loop import sources
+from tailwise.learning.loop import training_loop as loop
 from tailwise.learning.loop.journal import Journal
 from tailwise.learning.loop.plan import Plan
-from tailwise.learning.loop.training_loop import training_loop as loop
 from tailwise.report.methods import methods_of
 from tailwise.runs.run import Run
 

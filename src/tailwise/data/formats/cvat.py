@@ -12,7 +12,7 @@ from tailwise.data.formats.base import Reading
 from tailwise.data.formats.marks import Mark, around, box_of, turned
 from tailwise.data.manifest import clean_text
 from tailwise.data.paths.locations import Box
-from tailwise.data.tables.text_tables import text_tables as tables
+from tailwise.data.tables import text_tables as tables
 from tailwise.data.tables.xml_text import BadXml, checked_xml
 from tailwise.errors import TailwiseError
 

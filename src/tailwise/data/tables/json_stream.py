@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
+from tailwise.data.tables import text_tables as tables
 from tailwise.data.tables.text import open_text
-from tailwise.data.tables.text_tables import text_tables as tables
 from tailwise.errors import TailwiseError, first_line
 
 # Numbers stay as they were written, so that the labels 1.1 and 1.10 differ.

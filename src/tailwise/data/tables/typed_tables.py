@@ -12,6 +12,7 @@ from tailwise.data.decoders import parquet
 from tailwise.data.decoders.limits import Refused
 from tailwise.data.origin import Frame, describe
 from tailwise.data.paths.locations import Location
+from tailwise.data.tables import text_tables as tables
 from tailwise.data.tables.json_stream import DECODER
 from tailwise.data.tables.text import encoding_of, encoding_remarks
 from tailwise.data.tables.text_tables import (
@@ -22,7 +23,6 @@ from tailwise.data.tables.text_tables import (
     text_lines,
     too_large,
 )
-from tailwise.data.tables.text_tables import text_tables as tables
 from tailwise.errors import TailwiseError, first_line
 
 LINES_SUFFIXES = (".jsonl", ".ndjson")
