@@ -30,6 +30,7 @@ FAMILIES = {
     "dinov2": ("Dinov2Model", "Dinov2Config"),
     "registers": ("Dinov2WithRegistersModel", "Dinov2WithRegistersConfig"),
     "vit": ("ViTForImageClassification", "ViTConfig"),
+    "siglip": ("SiglipVisionModel", "SiglipVisionConfig"),
 }
 # Neither the size that the networks were built for, nor a whole number of patches.
 IMAGES = prepared.probe_images(22)

@@ -39,7 +39,7 @@ def graph_encoder(
     spec = readout.backbone.spec
     if precision == "int8" and not transformer.is_known(spec):
         raise NoGraph(
-            f"{spec.name} has no int8 form; DINOv2 and ViT backbones do. Use --precision float32."
+            f"{spec.name} has no int8 form; DINOv2, ViT and SigLIP do. Use --precision float32."
         )
     if spec.name == "pixels":
         return GraphEncoder(_pixel_graph(spec.image_size), spec, precision)

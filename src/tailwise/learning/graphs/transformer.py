@@ -1,4 +1,4 @@
-"""A DINOv2 or ViT backbone as an ONNX graph that is laid out for a CPU.
+"""A DINOv2, ViT or SigLIP backbone as an ONNX graph that is laid out for a CPU.
 
 Every scale and shift is folded into a linear layer. The tokens are kept in rotated coordinates
 (as in QuaRot, Ashkboos et al. 2024), which spreads the few huge channels of these networks over
@@ -7,7 +7,7 @@ all of them: 8-bit integers then lose little, and need no calibration images.
 A model file carries its graph, but one of format 2 has it rebuilt here: its fixtures pin that.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -23,19 +23,48 @@ from tailwise.model.graph_encoder import tokens_output
 from tailwise.model.network import MAX_INT8_PAIR_SUM, BackboneSpec, Tap
 
 VERSION = 4  # part of the key of cached graphs
-_NORMS = {
-    "dinov2": ("norm1", "norm2", "mlp.fc1", "mlp.fc2"),
-    "dinov2_with_registers": ("norm1", "norm2", "mlp.fc1", "mlp.fc2"),
-    "vit": ("layernorm_before", "layernorm_after", "intermediate.dense", "output.dense"),
+
+
+class _Family(NamedTuple):
+    """The names of a family's weights."""
+
+    block: str = "encoder.layer"
+    norms: tuple[str, str] = ("norm1", "norm2")
+    attention: tuple[str, ...] = tuple(
+        f"attention.{part}"
+        for part in ("attention.query", "attention.key", "attention.value", "output.dense")
+    )
+    mlp: tuple[str, str] = ("mlp.fc1", "mlp.fc2")
+    patches: str = "embeddings.patch_embeddings.projection"
+    last_norm: str = "layernorm"
+    pooler: str = ""  # an attention layer that stands in for a class token
+
+
+_FAMILIES = {
+    "dinov2": _Family(),
+    "dinov2_with_registers": _Family(),
+    "vit": _Family(
+        norms=("layernorm_before", "layernorm_after"), mlp=("intermediate.dense", "output.dense")
+    ),
+    "siglip_vision_model": _Family(
+        block="encoder.layers",
+        norms=("layer_norm1", "layer_norm2"),
+        attention=tuple(f"self_attn.{part}_proj" for part in ("q", "k", "v", "out")),
+        patches="embeddings.patch_embedding",
+        last_norm="post_layernorm",
+        pooler="head",
+    ),
 }
+_GELUS: dict[str, dict[str, str]] = {"gelu": {}, "gelu_pytorch_tanh": {"approximate": "tanh"}}
 
 
 def is_known(spec: BackboneSpec) -> bool:
     layout = spec.architecture
     return (
         spec.library == "transformers"
-        and layout.get("model_type") in _NORMS
-        and layout.get("hidden_act") == "gelu"
+        and layout.get("model_type") in _FAMILIES
+        and layout.get("hidden_act") in _GELUS
+        and layout.get("vision_use_head", True)
         and not layout.get("use_swiglu_ffn")
         and layout["hidden_size"] % 2 == 0
     )
@@ -54,35 +83,57 @@ def transformer_graph(
 class _Builder:
     def __init__(self, backbone: Backbone, graph: Graph) -> None:
         self._backbone, self._graph = backbone, graph
-        self._weights = backbone.portable_weights()
+        weights = backbone.portable_weights().items()
+        self._weights = {name.removeprefix("vision_model."): weight for name, weight in weights}
         self._layout = backbone.spec.architecture
+        self._family = _FAMILIES[self._layout["model_type"]]
         self._width, self._heads = self._layout["hidden_size"], self._layout["num_attention_heads"]
         self._random = np.random.RandomState(0)  # the legacy stream, which NumPy never changes
         self._rotation = random_rotation(self._random, self._width)
 
     def build(self, taps: tuple[Tap, ...]) -> onnx.ModelProto:
-        graph, depth = self._graph, self._layout["num_hidden_layers"]
+        graph, family, depth = self._graph, self._family, self._layout["num_hidden_layers"]
         (x, tokens), tapped = self._embeddings(), dict[Tap, str]()
         for number in range(1, depth + 1):
             here = [tap for tap in taps if tap.block == number]
             # Nothing reads the last block's patches, which saves most of its work.
-            only_class = number == depth and not any(tap.token == "mean" for tap in here)
-            x = self._block(x, tokens, f"encoder.layer.{number - 1}", only_class)
+            only_class = number == depth and not (family.pooler or Tap("mean", number) in here)
+            x = self._block(x, tokens, f"{family.block}.{number - 1}", only_class)
             tapped |= {tap: self._tap(x, tokens, tap) for tap in here}
             if Tap("mean", number) in here:
                 graph.give_bytes(self._patches(x, tokens), tokens_output(number))
-        gain, shift = self._get("layernorm.weight"), self._get("layernorm.bias")
-        output = graph.linear(self._norm(self._class_token(x)), self._rotation.T * gain, shift)
+        output = self._pooled(x, tokens) if family.pooler else self._class_output(x)
         features = graph.op("Concat", output, *(tapped[tap] for tap in taps), axis=1)
         return graph.model(features, self._backbone.spec.image_size, self._width * (1 + len(taps)))
 
+    def _class_output(self, x: str) -> str:
+        gain, shift = (self._get(f"{self._family.last_norm}.{p}") for p in ("weight", "bias"))
+        return self._graph.linear(self._norm(self._class_token(x)), self._rotation.T * gain, shift)
+
+    def _pooled(self, x: str, tokens: Tokens) -> str:
+        """Add a learnt query's attention over all the tokens, and an MLP, both in float32."""
+        graph, name, norm = self._graph, self._family.pooler, self._family.last_norm
+        weights = np.split(self._get(f"{name}.attention.in_proj_weight").T, 3, axis=1)
+        biases = np.split(self._get(f"{name}.attention.in_proj_bias"), 3)
+        query = self._get(f"{name}.probe")[0] @ weights[0] + biases[0]
+        query /= (self._width // self._heads) ** 0.5
+        key, value = (self._folded(weights[part], biases[part], norm) for part in (1, 2))
+        x = self._attention_of_one(graph.constant(query), self._norm(x), key[0], value, tokens)
+        x = graph.linear(x, *self._layer(f"{name}.attention.out_proj"))
+        gain, shift = (self._get(f"{name}.layernorm.{part}") for part in ("weight", "bias"))
+        weight, bias = self._layer(f"{name}.mlp.fc1")
+        hidden = graph.linear(self._norm(x), gain[:, None] * weight, bias + shift @ weight)
+        return graph.op("Add", x, graph.linear(self._gelu(hidden), *self._layer(f"{name}.mlp.fc2")))
+
     def _embeddings(self) -> tuple[str, Tokens]:
         graph, backbone = self._graph, self._backbone
-        kernel = self._get("embeddings.patch_embeddings.projection.weight").transpose(2, 3, 1, 0)
+        kernel = self._get(f"{self._family.patches}.weight").transpose(2, 3, 1, 0)
         patch, size = len(kernel), backbone.spec.image_size
         side = size // patch
         network: Any = backbone.network
-        resized = {"interpolate_pos_encoding": True} if self._layout["model_type"] == "vit" else {}
+        resized = (
+            {} if "dinov2" in self._layout["model_type"] else {"interpolate_pos_encoding": True}
+        )
         with torch.no_grad():  # all that the pixels do not change: the tokens of a black image
             black = (backbone.blank_batch()[:1] - backbone.mean) / backbone.std
             start = network.embeddings(black, **resized)[0].double().numpy()
@@ -102,12 +153,12 @@ class _Builder:
 
     def _block(self, x: str, tokens: Tokens, name: str, only_class: bool) -> str:
         graph = self._graph
-        first_norm, second_norm, up, down = _NORMS[self._layout["model_type"]]
+        (first_norm, second_norm), (up, down) = self._family.norms, self._family.mlp
+        *inputs, output = self._family.attention
         head_width = self._width // self._heads
         within_heads = np.kron(np.eye(self._heads), random_rotation(self._random, head_width))
         query, key, value = (
-            self._reading(f"{name}.attention.attention.{part}", f"{name}.{first_norm}")
-            for part in ("query", "key", "value")
+            self._reading(f"{name}.{part}", f"{name}.{first_norm}") for part in inputs
         )
         # Logits stay the same if a head's queries grow as its keys shrink, or all keys are shifted.
         # That lets one scale suit all heads.
@@ -129,14 +180,14 @@ class _Builder:
         else:
             queries, keys, values = graph.linears_of_normalised(normalised, [query, key, value])
             attended = self._attention(queries, keys, values, tokens)
-        weight, bias = self._writing(f"{name}.attention.output.dense", f"{name}.layer_scale1")
+        weight, bias = self._writing(f"{name}.{output}", f"{name}.layer_scale1")
         update = graph.linear_of_any_range(attended, within_heads.T @ weight, bias)
         x = graph.op("Add", x, update)
 
         widening = self._reading(f"{name}.{up}", f"{name}.{second_norm}")
         (hidden,) = graph.linears_of_normalised(self._norm(x), [widening])
         narrowing = self._writing(f"{name}.{down}", f"{name}.layer_scale2")
-        update = graph.linear_of_gelu(graph.op("Gelu", hidden), *narrowing)
+        update = graph.linear_of_gelu(self._gelu(hidden), *narrowing)
         return graph.op("Add", x, update)
 
     def _attention(self, queries: str, keys: str, values: str, tokens: Tokens) -> str:
@@ -185,6 +236,9 @@ class _Builder:
         levels = graph.op("QuantizeLinear", x, graph.constant(TOKEN_STEP), zero)
         return graph.op("Unsqueeze", graph.op("Clip", levels, "", top), graph.integers(0))
 
+    def _gelu(self, x: str) -> str:
+        return self._graph.op("Gelu", x, **_GELUS[self._layout["hidden_act"]])
+
     def _class_token(self, x: str) -> str:
         return self._graph.op("Gather", x, self._graph.integers(0))
 
@@ -198,8 +252,13 @@ class _Builder:
 
     def _reading(self, layer: str, norm: str) -> tuple[Array, Array]:
         """A layer that takes the rotated, bare normalisation of the tokens."""
-        weight = self._get(f"{layer}.weight").T
-        bias = self._get(f"{layer}.bias", 0) + self._get(f"{norm}.bias") @ weight
+        return self._folded(*self._layer(layer), norm)
+
+    def _layer(self, name: str) -> tuple[Array, Array]:
+        return self._get(f"{name}.weight").T, self._get(f"{name}.bias", 0)
+
+    def _folded(self, weight: Array, bias: Array, norm: str) -> tuple[Array, Array]:
+        bias = bias + self._get(f"{norm}.bias") @ weight
         return self._rotation.T @ (self._get(f"{norm}.weight")[:, None] * weight), bias
 
     def _writing(self, layer: str, scale: str) -> tuple[Array, Array]:
