@@ -145,7 +145,8 @@ class _Builder:
         x = graph.op("Reshape", x, graph.integers(side * side, len(kernel)))
         leading = len(start) - side * side
         layout = graph, leading, side * side
-        tokens = FewerTokens(*layout, x) if graph.int8 else Tokens(*layout)
+        # With no class token, a network keeps its notes in a few blank patches, which must stay.
+        tokens = FewerTokens(*layout, x) if graph.int8 and leading else Tokens(*layout)
         x = tokens.chosen(graph.op("Pad", x, graph.integers(leading, 0, 0, 0)))
         x = graph.op("Cast", x, to=onnx.TensorProto.FLOAT)
         x = graph.op("MatMul", x, graph.constant(kernel @ self._rotation))
