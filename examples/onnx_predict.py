@@ -18,7 +18,7 @@ from PIL import Image, ImageOps
 
 
 def prepare(path, about):
-    """An image file as size x size x 3 bytes. `about` is the model's metadata."""
+    """An image file as height x width x 3 bytes. `about` is the model's metadata."""
     size, grey = int(about["image_size"]), (int(about["background"]),) * 3
     with open(path, "rb") as file, Image.open(file) as stored:
         stored.draft(None, (int(about["jpeg_draft_side"]),) * 2)
@@ -33,6 +33,8 @@ def prepare(path, about):
     layer, image = image.convert("RGBA"), Image.new("RGB", image.size, grey)
     image.paste(layer, mask=layer)
 
+    if about["resize"] == "none":  # the model finds the subject and cuts it out
+        return np.asarray(image)
     if about["resize"] == "center-crop":
         half, (x, y) = float(about["center_crop"]) * min(image.size) / 2, np.divide(image.size, 2)
         box = (x - half, y - half, x + half, y + half)

@@ -52,6 +52,12 @@ class OutOfFold:
         return np.concatenate([np.empty(0, np.int64), *(some.labels for _, some in self.folds)])
 
     @cached_property
+    def boxes(self) -> Floats | None:
+        """Each image's `Encoded.box`, if its subject was sought."""
+        boxes = [some.boxes for _, some in self.folds if some.boxes is not None]
+        return np.concatenate(boxes) if boxes and len(boxes) == len(self.folds) else None
+
+    @cached_property
     def units(self) -> Indices:
         return unit_numbers(self.entries)
 

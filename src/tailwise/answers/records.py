@@ -17,6 +17,7 @@ FIELDS = (
     *("predicted_2", "confidence_2", "predicted_3", "confidence_3", "unfamiliarity"),
 )
 ABSTENTION_FIELDS = ("nearest", "nearest_confidence")
+SUBJECT_FIELDS = ("subject_x", "subject_y", "subject_width", "subject_height")
 NO_BOX = "no box, and the model knows only boxes"
 
 Record = dict[str, Any]
@@ -81,6 +82,12 @@ def answer_records(
         if rule:
             record.update(zip(ABSTENTION_FIELDS, (names[0], sureness[0]), strict=True))
         yield record
+
+
+def subject_fields(box: _Numbers | None) -> Record:
+    """Return the fields of an `Encoded.box`, which are empty with None."""
+    values = [None] * len(SUBJECT_FIELDS) if box is None else box.astype(int).tolist()
+    return dict(zip(SUBJECT_FIELDS, values, strict=False))
 
 
 def blank_record(status: str, reason: str | None) -> Record:

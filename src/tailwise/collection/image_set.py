@@ -38,6 +38,7 @@ class ImageSet:
     widths: tuple[int, ...]  # of the blocks of columns, as an encoder gives them
     guesses: Guesses | None = None
     computed: int = 0  # the rows of `matrix` that the store did not have
+    boxes: Features | None = None  # each image's `Encoded.box`, if its subject was sought
 
     @classmethod
     def of(cls, entries: Sequence[Entry], classes: Sequence[str] | None = None) -> "ImageSet":
@@ -60,7 +61,8 @@ class ImageSet:
 
     def __getitem__(self, chosen: Indices | Mask | slice) -> "ImageSet":
         some = self.entries[chosen], self.labels[chosen], self.rows[chosen]
-        return replace(self, entries=some[0], labels=some[1], rows=some[2])
+        boxes = None if self.boxes is None else self.boxes[chosen]
+        return replace(self, entries=some[0], labels=some[1], rows=some[2], boxes=boxes)
 
     @property
     def width(self) -> int:
@@ -102,6 +104,14 @@ class ImageSet:
         """The first blocks of columns, which come to `width`."""
         blocks = sum(end <= width for end in accumulate(self.widths))
         return replace(self, matrix=self.matrix[:, :width], widths=self.widths[:blocks])
+
+    def beside(self, other: "ImageSet") -> "ImageSet":
+        """Return these images with their own columns and then those of `other`, in a new matrix."""
+        matrix = new_matrix(len(self), self.width + other.width)
+        for some in slices(len(self), ROWS_AT_ONCE):
+            matrix[some] = np.hstack([x.matrix[x.rows[some], : x.width] for x in (self, other)])
+        widths = (*self.widths, *other.widths)
+        return replace(self, matrix=matrix, rows=np.arange(len(self)), widths=widths)
 
     def joined(self, other: "ImageSet") -> "ImageSet":
         """These images and then the others, in a new matrix."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tailwise import console
-from tailwise.answers.records import FIELDS, NO_BOX
+from tailwise.answers.records import NO_BOX
 from tailwise.answers.scoring.assessment import Assessment
 from tailwise.config import data_options
 from tailwise.data.audit.account import groups_used
@@ -104,10 +104,9 @@ def _write_results(
 ) -> None:
     from tailwise.report.pages import write_evaluation
 
-    columns = [*FIELDS, "label", "label_confidence"]
     with tempfile.TemporaryDirectory() as scratch:
         made = Path(scratch)
         write_json(made / run_folder.METRICS, metrics)
-        write_csv(made / run_folder.PREDICTIONS, columns, scored.records(this.abstain))
+        write_csv(made / run_folder.PREDICTIONS, scored.columns, scored.records(this.abstain))
         write_evaluation(made, about, scored.entries, this.run)
         copy_out(made, outputs)

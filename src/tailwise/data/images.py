@@ -5,7 +5,7 @@ import math
 import os
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, TypeVar
@@ -26,6 +26,7 @@ DECODER_VERSION = 1
 BACKGROUND = (128, 128, 128)
 SMALLEST_DRAFT = 512
 CENTER_CROP = 0.875  # of the shorter side, as in the ImageNet literature
+AS_DECODED = "none"  # the `resize` of a model that cuts its own views from the picture
 _ORIENTATION = 0x0112
 _SHAPE_TOLERANCE = 0.05
 
@@ -119,6 +120,8 @@ def load_pixels(source: Source, size: int, resize: str = "whole") -> Pixels:
 
 def fitted(image: Image.Image, size: int, resize: str) -> Pixels:
     """The whole image, centred on grey with its shape kept; or its centre, filling the square."""
+    if resize == AS_DECODED:
+        return np.asarray(image).transpose(2, 0, 1)
     if resize == "center-crop":
         x, y = (CENTER_CROP * min(image.size) / side / 2 for side in image.size)
         return cropped(image, size, (0.5 - x, 0.5 - y, 0.5 + x, 0.5 + y))
@@ -129,7 +132,7 @@ def fitted(image: Image.Image, size: int, resize: str) -> Pixels:
     return np.asarray(square).transpose(2, 0, 1)
 
 
-def cropped(image: Image.Image, size: int, box: tuple[float, ...]) -> Pixels:
+def cropped(image: Image.Image, size: int, box: Sequence[float]) -> Pixels:
     """`box` (left, top, right and bottom, as fractions) stretched over the square."""
     left, top, right, bottom = (f * side for f, side in zip(box, image.size * 2, strict=True))
     square = image.resize((size, size), Image.Resampling.BICUBIC, (left, top, right, bottom))

@@ -23,6 +23,7 @@ from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.network import MAX_INT8_PAIR_SUM, Network
 from tailwise.model.pooling import Pooling
 from tailwise.model.pooling_graph import shortened
+from tailwise.model.subject import Finder
 
 _T = TypeVar("_T")
 
@@ -115,6 +116,7 @@ def network_of(
     encoder: Encoder | None,
     poolings: tuple[Pooling, ...] = (),
     only_pooled: bool = False,
+    finder: Finder | None = None,
 ) -> Network:
     """What a model keeps of its backbone. `encoder` gave the features that it was fitted on."""
     backbone, precision = readout.cpu().backbone, encoder.precision if encoder else "float32"
@@ -123,7 +125,8 @@ def network_of(
             encoder = graph_encoder(readout, "float32")
         except NoGraph as error:
             note(f"This model will need PyTorch to predict. {error}")
-    blocks = [pooling.block for pooling in poolings]
+    blocks = sorted({p.block for p in (*poolings, *([finder.pooling] if finder else ()))})
+    only_pooled = only_pooled and not finder  # the second look needs every block
     return Network(
         backbone.spec,
         readout.taps,
@@ -134,4 +137,5 @@ def network_of(
         lambda: {name: w.detach().numpy() for name, w in backbone.portable_weights().items()},
         poolings=poolings,
         only_pooled=only_pooled,
+        finder=finder,
     )

@@ -33,6 +33,7 @@ class Graph:
         self.int8 = int8  # for the layers that are added from now on
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
+        self._branched = 0  # how many nodes have moved into branches
         self._more_outputs: list[onnx.ValueInfoProto] = []
 
     def constant(self, value: ArrayLike, kind: DTypeLike = np.float32) -> str:
@@ -43,10 +44,43 @@ class Graph:
     def integers(self, *values: int) -> str:
         return self.constant(values, np.int64)
 
-    def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{self._prefix}{kind}_{len(self._nodes)}"
-        self._nodes.append(helper.make_node(kind, inputs, [name], **attributes))
+    def op(self, kind: str, *inputs: str, outputs: int = 1, **attributes: Any) -> str:
+        """Add a node, and return the name of its first output."""
+        name = f"{self._prefix}{kind}_{self._branched + len(self._nodes)}"
+        names = [name, *(f"{name}_{number}" for number in range(1, outputs))]
+        self._nodes.append(helper.make_node(kind, inputs, names, **attributes))
         return name
+
+    def either(self, condition: str, then: Callable[[], str], otherwise: Callable[[], str]) -> str:
+        """Return the value of one of two branches. The other's nodes do not run."""
+        branches = {}
+        for name, build in (("then_branch", then), ("else_branch", otherwise)):
+            start = len(self._nodes)
+            result = helper.make_tensor_value_info(build(), TensorProto.FLOAT, None)
+            branches[name] = helper.make_graph(self._nodes[start:], name, [], [result])
+            self._branched += len(self._nodes) - start
+            del self._nodes[start:]
+        return self.op("If", condition, **branches)
+
+    def adopt_weights(self, model: onnx.ModelProto) -> None:
+        """Take in another graph's constants, once for all its calls."""
+        for tensor in model.graph.initializer:
+            self._constants.append(TensorProto())
+            self._constants[-1].CopyFrom(tensor)
+            self._constants[-1].name = f"{model.graph.name}/{tensor.name}"
+
+    def call(self, model: onnx.ModelProto, images: str) -> dict[str, str]:
+        """Add a copy of another graph's nodes, and return its outputs' new names."""
+        names = {t.name: f"{model.graph.name}/{t.name}" for t in model.graph.initializer}
+        names |= {"images": images, "": ""}
+        own = f"{self._prefix}call_{self._branched + len(self._nodes)}/"
+        for node in model.graph.node:
+            self._nodes.append(copy := onnx.NodeProto())
+            copy.CopyFrom(node)
+            copy.ClearField("name")
+            for values in (copy.input, copy.output):
+                values[:] = [names.get(name, own + name) for name in values]
+        return {output.name: own + output.name for output in model.graph.output}
 
     def linear(self, x: str, weight: Array, bias: Array) -> str:
         """In float32, whatever the graph's precision. `weight` is inputs x outputs."""
@@ -99,8 +133,9 @@ class Graph:
         self._nodes.append(helper.make_node("Identity", [value], [name]))
         self._more_outputs.append(helper.make_tensor_value_info(name, TensorProto.UINT8, None))
 
-    def model(self, output: str, image_size: int, width: int) -> onnx.ModelProto:
-        shape = [1, image_size, image_size, 3]
+    def model(self, output: str, image_size: int | None, width: int) -> onnx.ModelProto:
+        """With no `image_size`, it takes a picture of any size."""
+        shape: list[int | str] = [1, image_size or "height", image_size or "width", 3]
         features = helper.make_tensor_value_info("features", TensorProto.FLOAT, [1, width])
         graph = helper.make_graph(
             [*self._nodes, helper.make_node("Identity", [output], ["features"])],

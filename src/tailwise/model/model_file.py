@@ -16,14 +16,14 @@ from tailwise.data.taxonomy.tree import Taxonomy
 from tailwise.errors import TailwiseError, first_line
 from tailwise.files import replacing, to_json
 from tailwise.model import older
-from tailwise.model.background import background_among
 from tailwise.model.classifier import Calibration, HeldOut, Thresholds
 from tailwise.model.model import Model
 from tailwise.model.network import BackboneSpec, Network, Tap
 from tailwise.model.pooling import Pooling
 from tailwise.model.scorer import Blend, Density, Head, HeadSpec, Scorer
+from tailwise.model.subject import Finder
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _HELD_OUT = ("held_out", "held_out_groups")
 
 
@@ -33,7 +33,7 @@ def save_model(model: Model, path: Path) -> None:
 
 
 def model_bytes(model: Model) -> bytes:
-    network, scorer = model.network, model.scorer
+    network, scorer, finder = model.network, model.scorer, model.network.finder
     blended = scorer.head.heads if isinstance(scorer.head, Blend) else ()
     parts = {
         "backbone": network.weights(),
@@ -41,6 +41,7 @@ def model_bytes(model: Model) -> bytes:
         "scorer.head": scorer.head.weights,
         **{f"scorer.heads.{number}": head.weights for number, head in enumerate(blended)},
         **{f"pooling.{pooling.block}": pooling.arrays for pooling in network.poolings},
+        "finder": finder.pooling.arrays if finder else {},
         "scorer.density": vars(scorer.density),
         **{part: vars(held) for part in _HELD_OUT if (held := getattr(model, part))},
     }
@@ -64,6 +65,7 @@ def model_bytes(model: Model) -> bytes:
         "blended": [asdict(head.spec) for head in blended],
         "pooled_blocks": [pooling.block for pooling in network.poolings],
         "only_pooled": network.only_pooled,
+        "finder": finder and [finder.pooling.block, finder.offset, finder.least_evidence],
         "calibration": asdict(model.calibration),
         "thresholds": asdict(model.thresholds) if model.thresholds else None,
         "likeness": model.likeness,
@@ -102,11 +104,12 @@ def _model_in(file: Any, path: Path) -> Model:
         graph,
         partial(_backbone_weights, path.absolute()),
         about["most_in_a_pair"],
-        tuple(Pooling(b, **_part(file, f"pooling.{b}")) for b in about.get("pooled_blocks", ())),
-        about.get("only_pooled", False),
+        tuple(Pooling(b, **_part(file, f"pooling.{b}")) for b in about["pooled_blocks"]),
+        about["only_pooled"],
+        _finder(file, *about["finder"]) if about["finder"] else None,
     )
     head = Head(HeadSpec(**about["head"]), _part(file, "scorer.head"))
-    if specs := about.get("blended"):
+    if specs := about["blended"]:
         heads = [Head(HeadSpec(**s), _part(file, f"scorer.heads.{n}")) for n, s in enumerate(specs)]
         head = Blend.of(heads, head.weights)
     held = {name: HeldOut(**columns) for name in _HELD_OUT if (columns := _part(file, name))}
@@ -122,10 +125,14 @@ def _model_in(file: Any, path: Path) -> Model:
         held_out=held.get("held_out"),
         held_out_groups=held.get("held_out_groups"),
         likeness=about["likeness"],
-        background=about.get("background", background_among(about["classes"])),
-        taxonomy=Taxonomy(**about["taxonomy"]) if about.get("taxonomy") else None,
-        boxes=about.get("boxes", "none"),
+        background=about["background"],
+        taxonomy=Taxonomy(**about["taxonomy"]) if about["taxonomy"] else None,
+        boxes=about["boxes"],
     )
+
+
+def _finder(file: Any, block: int, offset: float, least_evidence: float) -> Finder:
+    return Finder(Pooling(block, **_part(file, "finder")), offset, least_evidence)
 
 
 def _backbone_weights(path: Path) -> dict[str, NDArray[Any]]:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from numpy.typing import NDArray
 
 from tailwise.model.pooling import Pooling
+from tailwise.model.subject import Finder
 
 # An x86 CPU without VNNI adds neighbouring products in 16 bits. Within this bound on the sum of
 # two int8 weights, that cannot overflow.
@@ -45,6 +46,7 @@ class Network:
     max_int8_pair_sum: int = MAX_INT8_PAIR_SUM
     poolings: tuple[Pooling, ...] = ()
     only_pooled: bool = False  # the scorer reads nothing else, so the last blocks need not run
+    finder: Finder | None = None  # if the model looks closer
 
     @property
     def graph_precision(self) -> str:

@@ -1,4 +1,4 @@
-"""All that it takes to open the files of formats 1 and 2."""
+"""All that it takes to open the files of formats 1 to 3."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -11,17 +11,25 @@ import numpy as np
 
 from tailwise.arrays import Floats, sample_per_class
 from tailwise.config import EACH_METHODS_RATE, resolve, sized, stored_options
+from tailwise.data.manifest import Entry
 from tailwise.data.paths.identities import identity_of
 from tailwise.errors import TailwiseError
 from tailwise.files import as_written
+from tailwise.model.background import background_among
+from tailwise.model.boxes import boxes_in
 from tailwise.model.classifier import LEAST_LOG_PROBABILITY, MOST_HELD_OUT, HeldOut
+from tailwise.model.model import Model
 
 _MAX_INT8_PAIR_SUM = 160  # the int8 arithmetic of format 2
 _RANKS = ("", "_2", "_3")
+_Rows = Iterable[Mapping[str, str]]
 
 
 def model_description(stored: dict[str, Any]) -> dict[str, Any]:
     """A model file's description, as the current format has it."""
+    later: dict[str, Any] = {"pooled_blocks": (), "only_pooled": False, "blended": ()}
+    later |= {"finder": None, "taxonomy": None, "boxes": "none"}
+    stored = later | {"background": background_among(stored["classes"])} | stored
     if stored["format_version"] >= 3:
         return stored
     absent = {"mix": stored["counts"], "taps": None, "precision": "float32", "likeness": 1.0}
@@ -41,7 +49,15 @@ def density(stored: dict[str, Floats]) -> dict[str, Floats]:
     return stored | {"power": np.array(0.5, np.float32), "concentration": concentration}
 
 
-def held_out_in(rows: Iterable[Mapping[str, str]], classes: list[str]) -> HeldOut | None:
+def complete(model: Model, written: Mapping[str, Any], held_out: _Rows, manifest: _Rows) -> None:
+    """Give a model what an older file left to the tables of its run folder."""
+    if model.thresholds and not model.held_out:
+        model.held_out = _held_out_in(held_out, model.classes)
+    if not written.get("notes_boxes", True):
+        model.boxes = boxes_in(map(Entry.of_row, manifest))
+
+
+def _held_out_in(rows: Iterable[Mapping[str, str]], classes: list[str]) -> HeldOut | None:
     """Format 1 has its held-out answers only in a table. None if that is not this model's."""
     numbers = {name: number for number, name in enumerate(classes)}
     ranks, ranked, probabilities = _RANKS[: len(numbers)], [], []
@@ -72,7 +88,11 @@ def config(
     training = (row for row in rows if (row["split"], row["status"]) == ("train", "ok"))
     first = next(training, None)
     written = {
-        "format": 2 if "find_bursts" in stored else 1,
+        # What a run of that time did, unless the command that resumes it says otherwise.
+        "inherited": {"pooling": False, "find_bursts": stored.get("find_bursts", False)}
+        | {name: stored[name] for name in stored.keys() & {"contrastive"}},
+        "notes_labels": False,
+        "notes_boxes": False,
         "folder": _first_place(folder, first["path"], first["digest"]) if first else "",
         "data": data,
     }

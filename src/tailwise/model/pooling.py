@@ -58,8 +58,3 @@ class PooledEncoder(DerivedEncoder):
     def derive(self, encoded: Encoded) -> Features:
         pooled = (pooling(encoded.tokens[pooling.block]) for pooling in self.poolings)
         return np.concatenate([*pooled, encoded.features[-self.kept_width :]], dtype=np.float32)
-
-
-def backbone_of(encoder: Encoder) -> Encoder:
-    """The part of an encoder that reads the pixels."""
-    return encoder.source if isinstance(encoder, PooledEncoder) else encoder

@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 from tailwise.files import to_json
 from tailwise.model.graph import Graph
 from tailwise.model.graph_encoder import tokens_output
-from tailwise.model.pooling import PooledEncoder
+from tailwise.model.pooling import PooledEncoder, Pooling
 
 
 def shortened(graph: bytes, blocks: Collection[int], only_pooled: bool) -> bytes:
@@ -35,21 +35,25 @@ def shortened(graph: bytes, blocks: Collection[int], only_pooled: bool) -> bytes
 def add_poolings(model: onnx.ModelProto, encoder: PooledEncoder) -> None:
     """Make the graph of `encoder.source` give what `encoder` does."""
     graph = Graph(int8=False, prefix="pooling_")
-    op, parts = graph.op, []
+    op = graph.op
     for node in model.graph.node:
         node.output[:] = [f"backbone_{n}" if n == "features" else n for n in node.output]
-    for pooling in encoder.poolings:
-        levels = op("Cast", tokens_output(pooling.block), to=TensorProto.FLOAT)
-        products = op("MatMul", levels, graph.constant(pooling.queries.T))
-        logits = op("Transpose", products, perm=[0, 2, 1])
-        attention = op("Softmax", op("Add", logits, graph.constant(pooling.positions)))
-        means = op("MatMul", attention, levels)
-        parts.append(op("Flatten", graph.linear(means, pooling.axes, -pooling.centre)))
+    parts = [pooled(graph, pooling, tokens_output(pooling.block)) for pooling in encoder.poolings]
     ends = -encoder.kept_width, np.iinfo(np.int64).max, 1
     parts.append(op("Slice", "backbone_features", *map(graph.integers, ends)))
     graph.append_to(model)
     model.graph.node.append(helper.make_node("Concat", parts, ["features"], axis=1))
     model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = encoder.width
+
+
+def pooled(graph: Graph, pooling: Pooling, tokens: str) -> str:
+    """Add the nodes of one pooling, and return its features."""
+    op, levels = graph.op, graph.op("Cast", tokens, to=TensorProto.FLOAT)
+    products = op("MatMul", levels, graph.constant(pooling.queries.T))
+    logits = op("Transpose", products, perm=[0, 2, 1])
+    attention = op("Softmax", op("Add", logits, graph.constant(pooling.positions)))
+    means = op("MatMul", attention, levels)
+    return op("Flatten", graph.linear(means, pooling.axes, -pooling.centre))
 
 
 def keep_outputs(model: onnx.ModelProto, names: Collection[str]) -> None:

@@ -11,17 +11,15 @@ from tailwise.collection.features.encoder import Encoder
 from tailwise.config import Precision
 from tailwise.console import note, warn
 from tailwise.errors import TailwiseError
+from tailwise.model.closer_look import encoder_around
 from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.network import Network
-from tailwise.model.pooling import PooledEncoder
 
 
 def encoder_of(network: Network, precision: str | None = None, device: str = "auto") -> Encoder:
     """With no `precision`, features are computed as they were when the model was scored."""
     backbone = _backbone_encoder(network, precision, device)
-    if network.poolings:
-        return PooledEncoder(backbone, network.poolings, network.only_pooled)
-    return backbone.with_tokens_of(())
+    return encoder_around(backbone, network.poolings, network.only_pooled, network.finder)
 
 
 def _backbone_encoder(network: Network, precision: str | None, device: str) -> Encoder:

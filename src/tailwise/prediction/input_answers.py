@@ -27,7 +27,7 @@ from tailwise.prediction.visits.group_answers import Groups
 from tailwise.prediction.visits.input_units import Units, find_units
 from tailwise.prediction.whole_frames import check_boxes, needs_a_box
 from tailwise.prediction.writers.camtrap_dp import DEPLOYMENT
-from tailwise.prediction.writers.timelapse import choice_shares
+from tailwise.prediction.writers.timelapse import timelapse_fields
 from tailwise.runs.run import Run
 
 
@@ -88,9 +88,9 @@ class InputAnswers(ExitStack):
                 for record, name in zip(records, self.groups.add(some, records, at), strict=True):
                     record["group"] = name
             if self._for_timelapse:
-                shares = choice_shares(some.logits, self.answering)
-                for record, own in zip(compress(records, some.read), shares, strict=True):
-                    record["shares"] = own
+                extras = timelapse_fields(some, self.answering)
+                for record, own in zip(compress(records, some.read), extras, strict=True):
+                    record |= own
             for place, (job, record) in enumerate(zip(some.jobs, records, strict=True), at.start):
                 row = with_check(record, job.label, self.answering) if self.checks else record
                 if self.discarding and units:
@@ -142,6 +142,7 @@ class InputAnswers(ExitStack):
     def _set_columns(self) -> None:
         more = ["time"] * self.captures.has_times + [*CHECK_FIELDS] * bool(self.checks)
         more += ["discard"] * bool(self.discarding) + self.answering.fields
+        more += self._predictor.subject_fields
         # The input's column `group` keeps that name only if it holds the groups that are answered.
         its_own = self._listing.group_column == "group" and self.gap is None
         self._own = [*FIELDS, *more] + ["group"] * (self.groups is not None and not its_own)

@@ -9,7 +9,7 @@ from PIL import Image
 
 from tailwise import console
 from tailwise.answers.answering import Answering
-from tailwise.answers.records import FIELDS, Record
+from tailwise.answers.records import FIELDS, SUBJECT_FIELDS, Record
 from tailwise.collection.features.extraction import Chunk, extract
 from tailwise.collection.features.store import Features
 from tailwise.config import DataOptions, data_options, taken_by
@@ -55,6 +55,11 @@ class Predictor:
     def classes(self) -> list[str]:
         return list(self.model.classes)
 
+    @property
+    def subject_fields(self) -> tuple[str, ...]:
+        """The fields of the subject's box, if the model looks closer."""
+        return SUBJECT_FIELDS if self.encoder.finds_subject else ()
+
     def predict(self, paths_or_images: Images, **options: Any) -> list[Record]:
         """One record for each image, with the fields of predictions.csv.
 
@@ -68,7 +73,7 @@ class Predictor:
             coverage: add `candidates`, a list that holds the true class this often.
         """
         answering = self.answering(taken_by(AnswerOptions, options))
-        chunks = self._chunks(paths_or_images, options, answering.fields)
+        chunks = self._chunks(paths_or_images, options, [*answering.fields, *self.subject_fields])
         with Stream(answering) as stream:
             rows = [*stream.records(stream.scored(chunks))]
         captures = CaptureIndex.of(Shot(job.location, job.fields) for job, _ in rows)

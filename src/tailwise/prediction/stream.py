@@ -5,13 +5,14 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from operator import or_
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from tailwise.answers.answering import Answering
 from tailwise.answers.out_of_fold import Logits
-from tailwise.answers.records import Record
+from tailwise.answers.records import Record, subject_fields
 from tailwise.arrays import Floats, Mask
 from tailwise.collection.features.extraction import Chunk
 from tailwise.data.capture.index import Capture
@@ -32,6 +33,7 @@ class Scored(NamedTuple):
     failures: list[str]
     logits: Floats  # balanced
     familiarity: Floats
+    boxes: Floats | None = None  # of the subjects, as `Encoded.box`
 
     @property
     def read(self) -> Mask:
@@ -63,10 +65,12 @@ class Stream(ExitStack):
         return self.replay()
 
     def records(self, scored: Iterable[Scored]) -> Iterator[tuple[Job, Record]]:
-        for jobs, failures, *batch in scored:
-            answers = self._answering.records(*batch)
+        for jobs, failures, logits, familiarity, boxes in scored:
+            answers, blank = self._answering.records(logits, familiarity), {}
+            if boxes is not None:
+                answers, blank = map(or_, answers, map(subject_fields, boxes)), subject_fields(None)
             for job, failure in zip(jobs, failures, strict=True):
-                record = self._answering.failure(failure) if failure else next(answers)
+                record = self._answering.failure(failure) | blank if failure else next(answers)
                 yield job, record | job.fields
 
     def batches(self) -> Iterator[Logits]:
@@ -82,4 +86,4 @@ class Stream(ExitStack):
     def _score(self, chunk: Chunk[Job]) -> Scored:
         scores, familiarity = self._model.scorer(chunk.features)
         logits = self._model.calibration.balanced_logits(scores)
-        return Scored(chunk.items, chunk.failures, logits, familiarity)
+        return Scored(chunk.items, chunk.failures, logits, familiarity, chunk.boxes)

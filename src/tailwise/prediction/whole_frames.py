@@ -64,4 +64,5 @@ def only_boxes(chunk: Chunk[Job]) -> Chunk[Job]:
         failure or ("" if kept else NO_BOX)
         for failure, kept in zip(chunk.failures, boxed, strict=True)
     ]
-    return replace(chunk, failures=failures, features=chunk.features[boxed[read]])
+    subjects = None if chunk.boxes is None else chunk.boxes[boxed[read]]
+    return replace(chunk, failures=failures, features=chunk.features[boxed[read]], boxes=subjects)

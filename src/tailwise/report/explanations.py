@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from tailwise.arrays import Floats
-from tailwise.data.images import UnreadableImage, load_pixels
+from tailwise.data.images import AS_DECODED, UnreadableImage, load_pixels
 from tailwise.model.model import Model
 from tailwise.prediction.explain.evidence import PASSES, Seen
 from tailwise.prediction.explain.explainer import Explainer, Explanation
@@ -57,6 +57,7 @@ def _examples(run: Run) -> list[dict[str, str]]:
 def view_of(explanation: Explanation, resize: str) -> dict[str, Any]:
     """Plain values, for a template or for the review page's script."""
     record, evidence = explanation.record, explanation.evidence
+    resize = "whole" if resize == AS_DECODED else resize
     pixels = Seen.of(load_pixels(record["path"], _SIDE, resize)).picture.transpose(1, 2, 0)
     return {
         "path": record["path"],

@@ -89,7 +89,14 @@ def _model(run: Run) -> Iterator[str]:
         but = "" if options.color else ", leaving out every change of colour"
         yield f"Images were augmented ({', '.join(steps)}){but}."
     if kept := [one for one in (run.metrics.get("pooling") or {}).get("tried", ()) if one["share"]]:
-        yield from _pooling([one["block"] for one in kept])
+        whole = [one["block"] for one in kept if one.get("view") != "subject"]
+        yield from _pooling(whole)
+        if len(whole) < len(kept):
+            yield (
+                "A linear discriminant of patch tokens, taught from image labels alone, located "
+                "each image's subject. Small subjects were cropped from the original and encoded "
+                "again, and the nearest class mean of those features joined the classifier."
+            )
 
 
 def _pooling(kept: list[int | None]) -> Iterator[str]:

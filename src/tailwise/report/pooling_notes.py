@@ -26,11 +26,13 @@ def pooling_tried(found: dict[str, Any]) -> str:
 
 
 def _score(one: dict[str, Any]) -> str:
-    text = f"{percent(one['balanced_accuracy'])} from block {one['block']}"
+    text = f"{percent(one['balanced_accuracy'])} from {_name(one)}"
     if (head := one.get("head_on_those_folds")) is None:
         return text
     return f"{text} (dropped after {one['folds']} folds, where the whole image had {percent(head)})"
 
 
 def _name(one: dict[str, Any]) -> str:
+    if one.get("view") == "subject":
+        return "a closer look at the subject"
     return f"block {one['block']}" if one["block"] else "the whole image"

@@ -86,13 +86,10 @@ def _adopted(run: Run, setup: Setup) -> Setup:
     if not (run.files / MANIFEST).exists():
         raise TailwiseError(f"{refusal} its {MANIFEST} is gone. Use --overwrite.")
     unset = {name: run.resolved[name] for name in SIZED_OPTIONS if not getattr(setup.options, name)}
-    options = replace(
-        setup.options, **unset, find_bursts=setup.options.find_bursts and run.format > 1
-    )
+    inherited = {name: value for name, value in run.inherited.items() if name not in setup.given}
+    options = replace(setup.options, **unset | inherited)
     for name in {"flip", "color"} - setup.given.keys() - run.given.keys():  # the run tested these
         options = replace(options, **{name: getattr(run.options, name)})
-    if run.format < 3 and "contrastive" not in setup.given:  # it had another default
-        options = replace(options, contrastive=run.options.contrastive)
     before = asdict(run.options)
     changes = [
         f"{flag(name)} was {_shown(name, before[name])} and is now {_shown(name, now)}"

@@ -16,7 +16,6 @@ from tailwise.data.tables.spreadsheet import read_csv
 from tailwise.errors import TailwiseError, first_line
 from tailwise.files import PathLike, as_written, path_cell, read_json
 from tailwise.model import older
-from tailwise.model.boxes import boxes_in
 from tailwise.model.model import Model
 from tailwise.model.model_file import read_model
 from tailwise.runs import run_folder
@@ -59,8 +58,9 @@ class Run:
         return self.files / MODEL if self.files.is_dir() else self.path
 
     @property
-    def format(self) -> int:
-        return int(self._config["written"]["format"])
+    def inherited(self) -> dict[str, Any]:
+        """The options that it was begun under, and that are no longer the defaults."""
+        return dict(self._config["written"].get("inherited", {}))
 
     @cached_property
     def given(self) -> dict[str, Any]:
@@ -127,8 +127,8 @@ class Run:
             return saved
         if self.options.labels:
             return Path(self.options.labels)
-        # The page of an older release left no note of where it saved.
-        return self.usual_labels if self.format < 3 and self.usual_labels.exists() else None
+        is_noted = self._config["written"].get("notes_labels", True)  # or it saved in one place
+        return None if is_noted or not self.usual_labels.exists() else self.usual_labels
 
     def model(self) -> Model:
         if not self.model_file.is_file():
@@ -136,10 +136,8 @@ class Run:
             remedy = "Finish its training with --resume" if unfinished else "Give a run folder"
             raise TailwiseError(f"There is no model at {self.model_file}. {remedy}.")
         model = read_model(self.model_file)
-        if model.thresholds and not model.held_out:
-            model.held_out = older.held_out_in(self._stored_rows(HELD_OUT), model.classes)
-        if self.has_config and self.format < 3:  # its model file does not say
-            model.boxes = boxes_in(map(Entry.of_row, self._stored_rows(MANIFEST)))
+        written = self._config["written"] if self.has_config else {}
+        older.complete(model, written, self._stored_rows(HELD_OUT), self._stored_rows(MANIFEST))
         return model
 
     def rows(self, table: str) -> Iterator[dict[str, str]]:

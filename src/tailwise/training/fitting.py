@@ -12,9 +12,10 @@ from tailwise.answers.scoring.assessment import Assessment, learn_from_held_out
 from tailwise.collection.image_set import ImageSet
 from tailwise.config import Options
 from tailwise.learning.engine import Engine
-from tailwise.learning.learners.blending import BestBlend, Poolings
+from tailwise.learning.learners.blending import BestBlend
 from tailwise.learning.learners.choosing import choose_width
 from tailwise.learning.learners.learner import Fit, Learner, cross_validate
+from tailwise.learning.learners.members import Members, tries_members
 from tailwise.learning.learners.trained_head import TrainedHead
 from tailwise.learning.learners.tuned_reading import ReadAsFrozen
 from tailwise.learning.learners.tuning import TunedBackbone
@@ -40,7 +41,7 @@ def choose_features(setup: Setup, embedding: Embedding | None) -> ImageSet:
     if setup.options.mode != "frozen" or not embedding:
         return ImageSet.of(setup.manifest.used())
     images, work = embedding.images, setup.work
-    if setup.options.head != "cosine" or (work and work.format == 1):
+    if setup.options.head != "cosine":
         return images.narrowed(images.widths[0])
     if work and (checkpoint := Journal(work.files).load()):  # another device might choose otherwise
         return images.narrowed(len(checkpoint["weights"]["head.center"]))
@@ -54,17 +55,14 @@ def learner_for(options: Options, images: ImageSet, work: Path, engine: Engine) 
     return TunedBackbone(options, engine, work, images.split("val") or images.split("test"))
 
 
-def with_poolings(
-    head: Learner, setup: Setup, options: Options, embedding: Embedding | None, images: ImageSet
+def with_members(
+    head: Learner, options: Options, embedding: Embedding | None, images: ImageSet
 ) -> Learner:
-    """`head`, blended with learnt poolings if the options and the images allow them."""
-    if not options.pretrained or (setup.work and setup.work.format < 3):  # as it was begun
-        return head
+    """Return `head`, blended with whichever members the options and the images allow."""
     if isinstance(head, TunedBackbone):
-        return ReadAsFrozen(head, images)
-    wanted = options.pooling and options.head == "cosine"
-    if wanted and embedding and Poolings.can_be_tried(embedding.encoder, images):
-        return BestBlend(head, Poolings(embedding.encoder, images, options))
+        return ReadAsFrozen(head, images) if options.pretrained else head
+    if embedding and embedding.encoder.grids and tries_members(options, images):
+        return BestBlend(head, Members(embedding.encoder, images, options))
     return head
 
 

@@ -14,19 +14,19 @@ import numpy as np
 from tailwise import console
 from tailwise.arrays import Indices, sample_per_class
 from tailwise.collection.image_set import ImageSet
-from tailwise.config import LearningOptions, Options, sized
+from tailwise.config import Options, sized
 from tailwise.data.images import Pixels, load_pixels
 from tailwise.data.split import assign_folds
 from tailwise.learning.engine import Engine
-from tailwise.learning.learners.blending import LEAST_HELD_OUT, BestBlend, Poolings
 from tailwise.learning.learners.choosing import choose_width
 from tailwise.learning.learners.learner import CachedLearner, Learner, folds_of
+from tailwise.learning.learners.members import LEAST_HELD_OUT
 from tailwise.learning.learners.stacking import mean_and_error
 from tailwise.learning.learners.trained_head import TrainedHead
 from tailwise.learning.loop.recolouring import recolouring
-from tailwise.model.pooling import PooledEncoder
+from tailwise.model.closer_look import encoder_around
 from tailwise.runs.setup import Setup
-from tailwise.training.fitting import Fitted, fit_and_score
+from tailwise.training.fitting import Fitted, fit_and_score, with_members
 from tailwise.training.splitting import Embedding, embed_images
 
 _MOST_CHANGED = 300
@@ -87,12 +87,11 @@ class FrozenTrial:
 
     @cached_property
     def _learner(self) -> Learner:
-        images, encoder = self._images, self._embedding.encoder
-        options = sized(LearningOptions(seed=self._setup.options.seed), len(images.split("train")))
+        images, given = self._images, self._setup.options
+        defaults = Options(seed=given.seed, background=given.background)
+        options = sized(defaults, len(images.split("train")))
         head = TrainedHead(options, self._device)
-        if Poolings.can_be_tried(encoder, images):
-            return CachedLearner(BestBlend(head, Poolings(encoder, images, options)))
-        return CachedLearner(head)
+        return CachedLearner(with_members(head, options, self._embedding, images))
 
     def _drops(self, option: str, steps: Sequence[str], change: Callable[[Pixels], Pixels]) -> bool:
         given, name = self._setup.given, {"flip": "Mirroring", "color": "Recolouring"}[option]
@@ -118,7 +117,7 @@ class FrozenTrial:
             if not len(own := np.intersect1d(fold.scored, chosen)):
                 continue
             fit, some = self._learner.fit(training[fold.training], fold), training[own]
-            encoder = PooledEncoder(source, fit.poolings, fit.only_pooled)
+            encoder = encoder_around(source, fit.poolings, fit.only_pooled, fit.finder)
             load = partial(_changed, change, encoder.image_size, encoder.resize)
             changed = np.array(list(encoder.encode(load, [entry.path for entry in some.entries])))
             for answers, features in ((before, fit.embed(some).features()), (after, changed)):

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from tailwise import __version__
-from tailwise.answers.records import FIELDS
 from tailwise.answers.scoring.burst_scores import describe_bursts, rival_labels
 from tailwise.answers.scoring.shortcut_scores import scored_shortcuts
 from tailwise.data.tables.spreadsheet import write_csv
@@ -61,13 +60,13 @@ def save(
     write_json(work / run_folder.METRICS, metrics)
     write_csv(
         work / run_folder.PREDICTIONS,
-        [*FIELDS, "label", "label_confidence"],
+        fitted.evaluated.columns,
         fitted.evaluated.records(),
     )
     rivals = rival_labels(manifest, model.background)
     write_csv(
         work / run_folder.HELD_OUT,
-        [*FIELDS, "label", "label_confidence", "burst_label"],
+        [*fitted.held_out.columns, "burst_label"],
         (row | {"burst_label": rivals.get(row["path"])} for row in fitted.held_out.records()),
     )
     concentration = model.scorer.density.concentration.tolist()
@@ -93,5 +92,5 @@ def _model(fitted: Fitted, embedding: Embedding | None) -> Model:
     else:
         assert embedding
         readout, encoder = embedding.readout, embedding.encoder
-    network = network_of(readout, encoder, fit.poolings, fit.only_pooled)
+    network = network_of(readout, encoder, fit.poolings, fit.only_pooled, fit.finder)
     return Model(network=network, **vars(fitted.classifier))

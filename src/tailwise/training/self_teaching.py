@@ -25,7 +25,7 @@ class SelfTaught:
 
     def fit(self, images: ImageSet, fold: Fold | None = None) -> Fit:
         plain = self._plain.fit(images, fold)
-        known = plain.embed(images.sample(_MOST_POOLED) if plain.poolings else images.sample())
+        known = plain.embed(images.sample(_MOST_POOLED) if plain.is_blend else images.sample())
         pool = plain.embed(self._pool)
         axes = main_axes(known[:: 1 + len(known) // _MOST_FOR_AXES].features())
         batches = (batch for some in (known, pool) for batch in some.batches())
@@ -39,7 +39,7 @@ class SelfTaught:
             return Guesses(replace(among[rows - len(known)], labels=labels), weights)
 
         taught = replace(images, guesses=guesses(self._pool) if len(rows) else None)
-        if not plain.poolings:
+        if not plain.is_blend:
             return replace(self._head.fit(taught, fold), tried=plain.tried)
         head = None if plain.only_pooled else self._head.fit(taught, fold).scorer.head
         return with_guesses(plain, known, guesses(pool), head)

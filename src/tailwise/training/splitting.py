@@ -17,6 +17,7 @@ from tailwise.data.split import assign_folds, hold_out
 from tailwise.errors import TailwiseError
 from tailwise.learning.backbones.readout import Readout
 from tailwise.learning.engine import Engine
+from tailwise.learning.learners.members import reads_patches
 from tailwise.learning.shared_extraction import fill_store
 from tailwise.learning.torch_encoder import best_encoder, new_backbone, usual_readout
 from tailwise.runs.setup import Setup
@@ -49,7 +50,7 @@ def embed_images(setup: Setup, engine: Engine) -> Embedding | None:
         options = replace(options, backbone="pixels", image_size=size, precision="float32")
     readout = usual_readout(new_backbone(options))
     encoder = best_encoder(readout, options.precision, engine.device)
-    if not options.pooling or options.head != "cosine":
+    if not reads_patches(options):
         encoder = encoder.with_tokens_of(())
     fill_store(encoder, (entry.path for entry in entries), len(entries), engine)
     if engine.rank:

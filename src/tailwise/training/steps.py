@@ -11,7 +11,7 @@ from tailwise.runs import run_folder, run_writing
 from tailwise.runs.resuming import continuing
 from tailwise.runs.run import Run
 from tailwise.runs.setup import Setup
-from tailwise.training.fitting import choose_features, fit_and_score, learner_for, with_poolings
+from tailwise.training.fitting import choose_features, fit_and_score, learner_for, with_members
 from tailwise.training.frozen_trial import FrozenTrial
 from tailwise.training.saving import save
 from tailwise.training.splitting import embed_images, holds_out, split
@@ -36,7 +36,7 @@ def train_run(folder: Path, setup: Setup, resume: bool, engine: Engine) -> dict[
     with explain_exhaustion("Then add --resume to continue."):
         images = choose_features(setup, embedding)
         learner = learner_for(setup.options, images, work, engine)
-        learner = with_poolings(learner, setup, setup.options, embedding, images)
+        learner = with_members(learner, setup.options, embedding, images)
         if setup.options.unlabelled and embedding:
             fitted, pool = with_pool(learner, setup, embedding, images, work, engine)
         else:

@@ -23,7 +23,7 @@ from tailwise.training.fitting import (
     choose_features,
     fit_and_score,
     learner_for,
-    with_poolings,
+    with_members,
 )
 from tailwise.training.frozen_trial import FrozenTrial
 from tailwise.training.preparing import describe_data
@@ -65,7 +65,7 @@ def run_trials(
             learner = learner_for(options, images, homes[number], engine)
             if isinstance(learner, TunedBackbone):  # no page shows a trial's scores by epoch
                 learner = replace(learner, watched=None)
-            learner = with_poolings(learner, setup, options, embedding, images)
+            learner = with_members(learner, options, embedding, images)
             fitted = fit_and_score(learner, images, setup.options)
             if not engine.rank:
                 result = _result(name, fitted)

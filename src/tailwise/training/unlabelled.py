@@ -55,7 +55,7 @@ def with_pool(
         return plain, facts
 
     most = _MOST_IMAGES
-    if plain.fit.poolings:  # each fold reads their tokens again
+    if plain.fit.is_blend:  # each fold reads their tokens again
         most = int(np.clip(room_for_tokens(embedding.encoder) - len(images), _AT_ONCE, most))
     stride = -(-len(listing) // most)
     gallery = gallery_of(embedding.images, images.width, wanted := -(-len(listing) // stride))

@@ -1,6 +1,7 @@
 """A model's answers on labelled images, and their scores."""
 
 from collections.abc import Iterator
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from tailwise.answers.held_out import summarise
 from tailwise.answers.out_of_fold import OutOfFold
 from tailwise.answers.priors import Prior, choose_prior
 from tailwise.answers.ranking import Ranking, usual_abstention
-from tailwise.answers.records import Record
+from tailwise.answers.records import FIELDS, SUBJECT_FIELDS, Record, subject_fields
 from tailwise.answers.scoring.abstention import (
     answer_weights,
     answered_by_confidence,
@@ -85,9 +86,17 @@ class Assessment:
         rule = usual_abstention(self.model, self.prior)
         return np.asarray(np.logical_or(*self.ranking.refusals(rule)))
 
+    @property
+    def columns(self) -> list[str]:
+        """The fields of `records` that belong in a table."""
+        subject = () if self.scores.boxes is None else SUBJECT_FIELDS
+        return [*FIELDS, "label", "label_confidence", *subject]
+
     def records(self, abstain: bool = False) -> Iterator[Record]:
         rule = usual_abstention(self.model, self.prior) if abstain else None
         answers = self.ranking.records(self.model, rule)
+        if self.scores.boxes is not None:
+            answers = map(or_, answers, map(subject_fields, self.scores.boxes))
         for entry, record, own in zip(self.entries, answers, self.label_confidence, strict=True):
             truth = {"label": entry.label, "label_confidence": float(f"{own:.6g}")}
             yield record | {"path": entry.path} | truth

@@ -16,6 +16,7 @@ _T = TypeVar("_T")
 # For each block, patches x width. A value has 16 levels, so that the store can put two in a byte.
 Tokens = dict[int, NDArray[np.uint8]]
 TOKEN_STEP, TOKEN_ZERO, TOKEN_TOP = 44 / 127, 8, 15  # these suit a standard normal sample
+BOX_WIDTH = 6
 
 
 class Encoded(NamedTuple):
@@ -24,6 +25,8 @@ class Encoded(NamedTuple):
     features: Features
     tokens: Tokens
     source: "Encoded | None" = None  # what they were derived from
+    # The subject's x, y, width and height, and then the image's width and height, in its pixels.
+    box: Features | None = None
 
 
 class Encoder(ABC):
@@ -36,6 +39,7 @@ class Encoder(ABC):
     # If it runs only the first blocks: the key and width of the encoder that runs them all, which
     # gives the same tokens and the same last columns.
     whole: tuple[str, int] | None = None
+    finds_subject = False
 
     @property
     def width(self) -> int:
@@ -43,13 +47,17 @@ class Encoder(ABC):
 
     @property
     def token_count(self) -> int:
-        """How many values one image's tokens have."""
+        """How many values the tokens have that it computes for one image."""
         return sum(patches * width for patches, width in self.grids.values())
 
     def with_tokens_of(self, blocks: Collection[int]) -> Self:
         fewer = copy(self)
         fewer.grids = {block: self.grids[block] for block in blocks}
         return fewer
+
+    def recall(self, keys: Sequence[str]) -> dict[str, Encoded]:
+        """Return what follows from the stored features of its views, with no image read."""
+        return {}
 
     def encode(
         self, load: Callable[[_T], Pixels | None], items: Sequence[_T]
@@ -68,6 +76,10 @@ class DerivedEncoder(Encoder):
     """Its features follow from another's features and tokens, which the store may already have."""
 
     source: Encoder
+
+    @property
+    def token_count(self) -> int:
+        return self.source.token_count
 
     @abstractmethod
     def derive(self, encoded: Encoded) -> Features: ...

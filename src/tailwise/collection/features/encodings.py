@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwise.collection.features.encoder import DerivedEncoder, Encoded, Encoder
+from tailwise.collection.features.encoder import BOX_WIDTH, DerivedEncoder, Encoded, Encoder
 from tailwise.collection.features.store import TOKENS, FeatureStore, token_limit
 
 
 def room_for_tokens(encoder: Encoder) -> int:
     """How many images' tokens the store can hold, with a margin for its unfinished segments."""
-    source = encoder.source if isinstance(encoder, DerivedEncoder) else encoder
-    return int(0.75 * token_limit() / max(1, source.token_count / 2))
+    return int(0.75 * token_limit() / max(1, encoder.token_count / 2))
 
 
 class Encodings:
@@ -21,6 +20,7 @@ class Encodings:
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
         self._own = FeatureStore(encoder.key, encoder.width)
+        self._boxes = FeatureStore(f"boxes-{encoder.key}", BOX_WIDTH)
         self._whole = FeatureStore(*encoder.whole) if encoder.whole else None
         self._source = Encodings(encoder.source) if isinstance(encoder, DerivedEncoder) else None
         family = encoder.whole[0] if encoder.whole else encoder.key
@@ -33,7 +33,11 @@ class Encodings:
         """Those that need no backbone."""
         encoder = self._encoder
         found = {key: Encoded(row, {}) for key, row in self._own.get(keys).items()}
+        if encoder.finds_subject:
+            boxes = self._boxes.get(list(found))
+            found = {key: found[key]._replace(box=box) for key, box in boxes.items()}
         missing = [key for key in keys if key not in found]
+        found |= encoder.recall(missing)
         if missing and self._whole:
             rows = self._whole.get(missing)
             found |= {key: Encoded(row[-encoder.width :], {}) for key, row in rows.items()}
@@ -49,6 +53,7 @@ class Encodings:
 
     def put(self, found: Mapping[str, Encoded], tokens: bool) -> None:
         self._own.put({key: encoded.features for key, encoded in found.items()})
+        self._boxes.put({key: e.box for key, e in found.items() if e.box is not None})
         if not tokens:
             return
         for block, store in self._tokens.items():

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Generic, TypeVar
@@ -11,13 +11,15 @@ import numpy as np
 from PIL import Image
 
 from tailwise import console
-from tailwise.collection.features.encoder import DerivedEncoder, Encoded, Encoder, Tokens
+from tailwise.collection.features.encoder import BOX_WIDTH, Encoded, Encoder, Tokens
 from tailwise.collection.features.encodings import Encodings, room_for_tokens
 from tailwise.collection.features.store import Features, new_matrix
+from tailwise.collection.features.views import Decoded, MultiViewEncoder, Sizes, StoredSizes
 from tailwise.collection.image_set import ImageSet
-from tailwise.data.images import Pixels, Source, UnreadableImage, load_pixels
+from tailwise.data.images import Pixels, Source, UnreadableImage, decode, draft_side, fitted
 from tailwise.data.manifest import Entry
 from tailwise.data.paths.identities import identities, identity_of
+from tailwise.errors import TailwiseError
 
 _T = TypeVar("_T")
 
@@ -38,6 +40,7 @@ class Chunk(Generic[_T]):
     features: Features
     computed: int  # how many passed through the backbone
     tokens: list[Tokens] = field(default_factory=list)  # for each row, if they were asked for
+    boxes: Features | None = None  # each row's `Encoded.box`, if the encoder finds the subject
 
 
 def extract(
@@ -54,8 +57,7 @@ def extract(
     The store gets only as many tokens as it can hold, since the rest would push out the first.
     """
     store, room = Encodings(encoder) if encoder.key else None, room_for_tokens(encoder)
-    source = encoder.source if isinstance(encoder, DerivedEncoder) else encoder
-    size = min(chunk, 1 + _MOST_CHUNK_BYTES // (8 * encoder.width + source.token_count))
+    size = min(chunk, 1 + _MOST_CHUNK_BYTES // (8 * encoder.width + encoder.token_count))
     remaining = iter(jobs)
     while some := list(_next_jobs(remaining, size)):
         work, room = _ChunkEncoding(encoder, store, [image for image, _ in some]), room - len(some)
@@ -63,7 +65,10 @@ def extract(
         features = np.array([row.features for row in found], np.float32).reshape(-1, encoder.width)
         digests = [identity.digest if identity else "" for identity in work.identities]
         items, tokens = [item for _, item in some], [row.tokens for row in found if with_tokens]
-        yield Chunk(items, work.failures, digests, features, work.computed, tokens)
+        boxes = None
+        if encoder.finds_subject:
+            boxes = np.array([row.box for row in found], np.float32).reshape(-1, BOX_WIDTH)
+        yield Chunk(items, work.failures, digests, features, work.computed, tokens, boxes)
 
 
 def embed(
@@ -74,11 +79,12 @@ def embed(
 ) -> ImageSet:
     """Those of `entries` that are still as they were scanned. The others are given a reason."""
     matrix, filled, computed = new_matrix(len(entries), encoder.width), 0, 0
-    kept, rows = [], []
+    kept, rows, boxes = [], [], [np.empty((0, BOX_WIDTH), np.float32)]
     with console.progress(title, len(entries)) as advance:
         for chunk in extract(encoder, ((entry.path, entry) for entry in entries), advance):
             matrix[filled : filled + len(chunk.features)] = chunk.features
             computed += chunk.computed
+            boxes += [] if chunk.boxes is None else [chunk.boxes]
             for entry, failure, digest in zip(
                 chunk.items, chunk.failures, chunk.digests, strict=True
             ):
@@ -99,7 +105,31 @@ def embed(
             f"starting with {lost[0].path}: {lost[0].reason}."
         )
     images = replace(ImageSet.of(kept, classes), computed=computed)
+    if encoder.finds_subject:
+        images = replace(images, boxes=np.concatenate(boxes)[rows])
     return replace(images, matrix=matrix, rows=np.array(rows, np.int64), widths=encoder.widths)
+
+
+def extract_again(
+    encoder: Encoder,
+    entries: Collection[Entry],
+    title: str,
+    with_tokens: bool = False,
+    keep_tokens: bool = True,
+) -> Iterator[Chunk[Entry]]:
+    """Extract images that a run has read before. Raises an error if one has changed since."""
+    if not len(entries):
+        return
+    jobs = ((entry.path, entry) for entry in entries)
+    with console.progress(title, len(entries)) as step:
+        for chunk in extract(encoder, jobs, step, with_tokens=with_tokens, keep_tokens=keep_tokens):
+            outcomes = zip(chunk.items, chunk.failures, chunk.digests, strict=True)
+            for entry, failure, digest in outcomes:
+                if failure or digest != entry.digest:
+                    raise TailwiseError(
+                        f"Cannot read {entry.path} any more: {failure or CHANGED}. Try again."
+                    )
+            yield chunk
 
 
 def share_in_store(encoder: Encoder, paths: Sequence[str]) -> float:
@@ -107,6 +137,18 @@ def share_in_store(encoder: Encoder, paths: Sequence[str]) -> float:
     keys = [identity.key for identity in identities(list(paths)).values()]
     stored = Encodings(encoder).get(keys) if encoder.key else {}
     return sum(key in stored for key in keys) / len(paths)
+
+
+def picture_sizes(encoder: Encoder, paths: Sequence[str]) -> list[Sizes]:
+    """Decode only the images whose sizes are not in the store. Raises `UnreadableImage`."""
+    store, known = StoredSizes(encoder), identities(list(paths))
+    keys = [known[path].key if path in known else "" for path in paths]
+    sizes = store.get(keys)
+    for key, path in zip(keys, paths, strict=True):
+        if key not in sizes:
+            picture, full_size = decode(path, draft_side(encoder.image_size))
+            sizes[key] = Sizes(*picture.size, *full_size)
+    return [sizes[key] for key in keys]
 
 
 def _next_jobs(jobs: Iterator[tuple[Source, _T]], size: int) -> Iterator[tuple[Source, _T]]:
@@ -123,6 +165,7 @@ class _ChunkEncoding:
     def __init__(self, encoder: Encoder, store: Encodings | None, sources: list[Source]) -> None:
         self._encoder, self._store, self._sources = encoder, store, sources
         self.failures, self.computed = [""] * len(sources), 0
+        self._sizes: dict[str, Sizes] = {}
         paths = [None if isinstance(s, Image.Image) else os.fspath(s) for s in sources]
         known = identities([path for path in paths if path])
         self.identities = [known.get(path or "") for path in paths]
@@ -137,8 +180,13 @@ class _ChunkEncoding:
         advance(len(rows) - len(missing))
         unsaved: dict[str, Encoded] = {}
         saved_at = time.monotonic()
+        if isinstance(self._encoder, MultiViewEncoder):
+            wanted = {number: keys[number] for number in missing}
+            made = self._encoder.run_stored(self._decode, wanted, keep_tokens)
+        else:
+            made = self._encoder.run(self._load, missing)
         try:
-            for number, row in zip(missing, self._encoder.run(self._load, missing), strict=True):
+            for number, row in zip(missing, made, strict=True):
                 rows[number] = row
                 self.computed += row is not None
                 if self._store and row is not None and keys[number]:
@@ -150,19 +198,25 @@ class _ChunkEncoding:
         finally:
             if self._store:
                 self._store.put(unsaved, keep_tokens)
+                if self._encoder.grids:  # no subject is ever sought without tokens
+                    StoredSizes(self._encoder).put(dict(self._sizes))
         return rows
 
     def _load(self, number: int) -> Pixels | None:
-        source, encoder = self._sources[number], self._encoder
+        decoded, encoder = self._decode(number), self._encoder
+        return fitted(decoded[0], encoder.image_size, encoder.resize) if decoded else None
+
+    def _decode(self, number: int) -> Decoded | None:
+        source, identity = self._sources[number], self.identities[number]
         try:
-            pixels = load_pixels(source, encoder.image_size, encoder.resize)
+            picture, full_size = decode(source, draft_side(self._encoder.image_size))
         except UnreadableImage as error:
             self.failures[number] = error.reason
             return None
-        # Features go under the key of the bytes that were decoded, and under no other.
-        if not self._store or isinstance(source, Image.Image):
-            return pixels
-        if identity_of(os.fspath(source)) != self.identities[number]:
-            self.failures[number] = CHANGED
-            return None
-        return pixels
+        if self._store and not isinstance(source, Image.Image):
+            # Features go under the key of the bytes that were decoded, and under no other.
+            if not identity or identity_of(os.fspath(source)) != identity:
+                self.failures[number] = CHANGED
+                return None
+            self._sizes[identity.key] = Sizes(*picture.size, *full_size)
+        return picture, full_size

@@ -23,6 +23,7 @@ from tailwise.model.graph_encoder import tokens_output
 from tailwise.model.network import MAX_INT8_PAIR_SUM, BackboneSpec, Tap
 
 VERSION = 4  # part of the key of cached graphs
+_PROJECTIONS = [f"attention.attention.{part}" for part in ("query", "key", "value")]
 
 
 class _Family(NamedTuple):
@@ -30,10 +31,7 @@ class _Family(NamedTuple):
 
     block: str = "encoder.layer"
     norms: tuple[str, str] = ("norm1", "norm2")
-    attention: tuple[str, ...] = tuple(
-        f"attention.{part}"
-        for part in ("attention.query", "attention.key", "attention.value", "output.dense")
-    )
+    attention: tuple[str, ...] = (*_PROJECTIONS, "attention.output.dense")
     mlp: tuple[str, str] = ("mlp.fc1", "mlp.fc2")
     patches: str = "embeddings.patch_embeddings.projection"
     last_norm: str = "layernorm"
@@ -55,7 +53,7 @@ _FAMILIES = {
         pooler="head",
     ),
 }
-_GELUS: dict[str, dict[str, str]] = {"gelu": {}, "gelu_pytorch_tanh": {"approximate": "tanh"}}
+_GELUS: dict[str, dict[str, Any]] = {"gelu": {}, "gelu_pytorch_tanh": {"approximate": "tanh"}}
 
 
 def is_known(spec: BackboneSpec) -> bool:

@@ -12,6 +12,7 @@ from tailwise.collection.features.encoder import Encoder
 from tailwise.collection.image_set import ImageSet
 from tailwise.model.pooling import Pooling
 from tailwise.model.scorer import Scorer
+from tailwise.model.subject import Finder
 
 if TYPE_CHECKING:
     from tailwise.learning.backbones.backbone import Backbone
@@ -34,10 +35,15 @@ class Fit:
     learnt_log_prior: Floats | None  # None if the scores are no log probabilities
     backbone: "Backbone | None" = None  # if it was trained too
     embed: Callable[[ImageSet], ImageSet] = lambda images: images  # for the scorer to read
-    poolings: tuple[Pooling, ...] = ()  # whose features come first in what `embed` gives
-    only_pooled: bool = False  # the scorer reads no others
+    poolings: tuple[Pooling, ...] = ()  # whose features come before the backbone's in `embed`
+    only_pooled: bool = False  # the scorer does not read the backbone's
     tried: dict[str, Any] | None = None  # the poolings that were tried, and their scores
     encoder: Encoder | None = None  # of `backbone`, if the scores are on its features
+    finder: Finder | None = None  # if it looks closer; the subject's features then come first
+
+    @property
+    def is_blend(self) -> bool:
+        return bool(self.poolings or self.finder)
 
     def answers(self, images: ImageSet) -> OutOfFold:
         """On images that it was not fitted on."""

@@ -13,10 +13,9 @@ from tailwise import console
 from tailwise.arrays import Floats, Indices, slices
 from tailwise.collection.features.encoder import TOKEN_STEP, Encoder, Tokens
 from tailwise.collection.features.encodings import room_for_tokens
-from tailwise.collection.features.extraction import CHANGED, extract
+from tailwise.collection.features.extraction import extract_again
 from tailwise.collection.features.store import new_matrix
 from tailwise.collection.image_set import ImageSet
-from tailwise.errors import TailwiseError
 from tailwise.model.pooling import Pooling
 
 _COMPONENTS = 128
@@ -67,6 +66,10 @@ class PatchTokens:
         *_, step, kept = self._blocks[block]
         return torch.from_numpy(kept[places]).float().mul_(step)
 
+    def levels(self, images: ImageSet, block: int) -> Iterator[NDArray[np.uint8]]:
+        """Yield each image's tokens as an encoder gives them."""
+        return (tokens[block] for tokens in self._read(images, [block]))
+
     def pooling(self, block: int, queries: Floats, positions: Floats) -> Pooling:
         """From queries on the components, to one that reads the tokens as an encoder gives them."""
         axes, centre, *_ = self._blocks[block]
@@ -79,7 +82,7 @@ class PatchTokens:
         known, others = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
         for pooling, end in zip(poolings, np.cumsum(widths), strict=True):
             matrix[known, end - pooling.width : end] = self._pooled(pooling, places[known])
-        blocks = [pooling.block for pooling in poolings]
+        blocks, others = [pooling.block for pooling in poolings], others if poolings else others[:0]
         for row, tokens in zip(others, self._read(images[others], blocks), strict=True):
             matrix[row, : sum(widths)] = np.concatenate([p(tokens[p.block]) for p in poolings])
         for some in slices(len(images), 2048):
@@ -99,20 +102,10 @@ class PatchTokens:
 
     def _read(self, images: ImageSet, blocks: Sequence[int] = ()) -> Iterator[Tokens]:
         encoder = self._encoder.with_tokens_of(blocks or self._encoder.grids)
-        jobs = ((entry.path, entry) for entry in images.entries)
-        if not len(images):
-            return
         computed = 0
-        with console.progress("Reading patches", len(images)) as advance:
-            for chunk in extract(encoder, jobs, advance, with_tokens=True, keep_tokens=self._keep):
-                outcomes = zip(chunk.items, chunk.failures, chunk.digests, strict=True)
-                for entry, failure, digest in outcomes:
-                    if failure or digest != entry.digest:
-                        raise TailwiseError(
-                            f"Cannot read {entry.path} any more: {failure or CHANGED}. Try again."
-                        )
-                computed += chunk.computed
-                yield from chunk.tokens
+        for chunk in extract_again(encoder, images.entries, "Reading patches", True, self._keep):
+            computed += chunk.computed
+            yield from chunk.tokens
         if computed:
             console.note(f"Patches: {computed:,} computed, since the store lacked them.")
 

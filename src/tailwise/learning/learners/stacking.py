@@ -1,6 +1,6 @@
 """How much each of several scorers should count, by their scores on the same held-out images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,9 +9,12 @@ from scipy.optimize import minimize
 
 from tailwise.answers.out_of_fold import OutOfFold
 from tailwise.arrays import LOG_ZERO, Floats, Indices, Mask, log_softmax, top, with_value
+from tailwise.collection.image_set import ImageSet
+from tailwise.learning.learners.learner import Fold, Learner
 from tailwise.metrics._scores import balanced_weights
 
 _RIVALS = 32
+_LEAST_GAIN = 0.01
 _PARTS = 5  # of a hold-out that has no folds
 _LEAST_SCORE = -40.0  # for a class that a scorer has not seen
 
@@ -32,8 +35,13 @@ class Stack:
     parts: Indices  # which fold scored each image
 
     @classmethod
-    def of(cls, scorers: Sequence[OutOfFold], counts: Indices, priors: Sequence[Floats]) -> "Stack":
-        """`priors` are what each scorer has learnt of the classes' frequencies."""
+    def of(
+        cls, scorers: Sequence[OutOfFold], counts: Indices, priors: Sequence[Floats], first: int = 0
+    ) -> "Stack":
+        """`priors` are what each scorer has learnt of the classes' frequencies.
+
+        The scorers before `first` have no say in who the rivals are.
+        """
         labels, kept, sizes, done = scorers[0].labels, [], [], 0
         log_counts, learnt = np.log(counts.clip(1), dtype=np.float32), np.stack(priors, 1)
         # A class with no held-out image could only ever be a wrong answer.
@@ -41,7 +49,7 @@ class Stack:
         for batches in zip(*(scorer.scored() for scorer in scorers), strict=True):
             scores = np.stack([some.clip(_LEAST_SCORE) for some, _ in batches], 2) - learnt
             own = labels[done : (done := done + len(scores))]
-            strength = (scores - scores.max(1, keepdims=True)).max(2) + unseen
+            strength = (scores - scores.max(1, keepdims=True))[..., first:].max(2) + unseen
             _, columns = top(with_value(strength, own, 1), min(1 + _RIVALS, int(sum(unseen == 0))))
             kept.append(np.take_along_axis(scores, columns[..., None], 1).astype(np.float32))
             sizes.append(log_counts[columns])
@@ -86,6 +94,44 @@ class Stack:
             logits[own] = self.scores[own] @ gains + size_gain * self.sizes[own]
         is_right = logits[:, 0] > logits[:, 1:].max(1, initial=-np.inf)
         return log_softmax(logits)[:, 0], 1.0 * is_right
+
+    def accuracy(self) -> float:
+        return mean_and_error(self.outcomes()[1], self.labels, self.units)[0]
+
+    def is_clearly_better_than(self, other: "Stack") -> bool:
+        """Judge by likelihood or by accuracy, so long as the other is not clearly worse.
+
+        Likelihood is usually the less noisy. But one odd visit to a camera can swamp it.
+        """
+        (gain, error), (more_right, doubt) = (
+            mean_and_error(own - others, self.labels, self.units)
+            for own, others in zip(self.outcomes(), other.outcomes(), strict=True)
+        )
+        is_better = gain > max(_LEAST_GAIN, error) or more_right > max(_LEAST_GAIN, 2 * doubt)
+        return is_better and gain >= -error and more_right >= -doubt
+
+
+def held_out_stack(
+    learners: Sequence[Learner],
+    training: ImageSet,
+    folds: Sequence[Fold],
+    val: ImageSet,
+    sampled: Callable[[ImageSet], ImageSet] = lambda images: images,
+    first: int = 0,
+) -> Stack:
+    """Score the `sampled` images of these folds with each learner, or with no folds, `val`."""
+    scores, priors = [], []
+    for learner in learners:
+        found = OutOfFold()
+        for fold in folds:
+            fit = learner.fit(training[fold.training], fold)
+            found += fit.answers(sampled(training[fold.scored]))
+        if not folds:
+            found = (fit := learner.fit(training)).answers(val)
+        scores.append(found)
+        prior = fit.learnt_log_prior
+        priors.append(np.zeros(len(training.classes)) if prior is None else prior)
+    return Stack.of(scores, training.counts, priors, first)
 
 
 def mean_and_error(values: Floats, labels: Indices, units: Indices) -> tuple[float, float]:

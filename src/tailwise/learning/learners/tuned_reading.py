@@ -1,4 +1,4 @@
-"""Reading a tuned backbone as a frozen one is read: in int8, and through learnt poolings."""
+"""Reading a tuned backbone as a frozen one is read: in int8, and with the same members."""
 
 from dataclasses import dataclass, replace
 
@@ -7,8 +7,9 @@ import numpy as np
 from tailwise.collection.features.extraction import embed
 from tailwise.collection.image_set import ImageSet
 from tailwise.errors import TailwiseError
-from tailwise.learning.learners.blending import LEAST_HELD_OUT, BestBlend, Poolings
+from tailwise.learning.learners.blending import BestBlend
 from tailwise.learning.learners.learner import Fit, Fold
+from tailwise.learning.learners.members import Members, tries_members
 from tailwise.learning.learners.patch_tokens import pooling_sample
 from tailwise.learning.learners.tuning import TunedBackbone
 from tailwise.learning.torch_encoder import TorchEncoder, best_encoder, suits_int8, usual_readout
@@ -25,8 +26,7 @@ class ReadAsFrozen:
         fit, options, engine = self.tuned.fit(images, fold), self.tuned.options, self.tuned.engine
         assert fit.backbone
         readout, held_out = usual_readout(fit.backbone.eval()), self.images.split("val", "test")
-        pools = options.pooling and options.head == "cosine" and bool(readout.taps)
-        pools = pools and len(held_out.split("val")) >= LEAST_HELD_OUT
+        pools = bool(readout.taps) and tries_members(options, self.images)
         int8 = options.precision == "auto" and suits_int8(readout, engine.device)
         if not (pools or int8):
             return fit
@@ -50,7 +50,7 @@ class ReadAsFrozen:
 
         read = Fit(fit.scorer, fit.learnt_log_prior)
         if pools:
-            blend = BestBlend(_Given(read), Poolings(encoder, embedded, options))
+            blend = BestBlend(_Given(read), Members(encoder, embedded, options))
             read = blend.fit(embedded.split("train"))
         return replace(
             read,

@@ -15,12 +15,14 @@ from tailwise.arrays import Floats, Mask
 from tailwise.collection.features.encoder import Encoder
 from tailwise.collection.features.encodings import Encodings
 from tailwise.collection.features.store import Features
-from tailwise.data.images import BACKGROUND, Pixels
+from tailwise.collection.features.views import MultiViewEncoder, as_decoded
+from tailwise.data.images import BACKGROUND, Pixels, draft_side, fitted, load_image
 
 CELLS = 6  # along each side of the map
 _SPAN = 2  # of a hidden part, in cells
 _CORNERS = list(product(range(CELLS - _SPAN + 1), repeat=2))
 PASSES = len(_CORNERS)
+_MOST_DRAFT_SIDES = 3
 
 
 class Seen(NamedTuple):
@@ -35,6 +37,14 @@ class Seen(NamedTuple):
         shown = (pixels != BACKGROUND[0]).any(0)
         spans = [np.flatnonzero(shown.any(axis) | ~shown.any()) for axis in (1, 0)]
         return cls(pixels, *(slice(int(span[0]), int(span[-1]) + 1) for span in spans))
+
+    @classmethod
+    def by(cls, encoder: Encoder, location: str) -> "Seen":
+        """Read an image as an encoder takes it. Raises `UnreadableImage`."""
+        picture = load_image(location, side := draft_side(encoder.image_size))
+        if isinstance(encoder, MultiViewEncoder):  # each hidden part takes a copy of it
+            picture.thumbnail((_MOST_DRAFT_SIDES * side,) * 2)
+        return cls.of(fitted(picture, encoder.image_size, encoder.resize))
 
     @property
     def picture(self) -> Pixels:
@@ -71,7 +81,12 @@ def features_of(encoder: Encoder, views: Sequence[Pixels], most: float) -> tuple
     new = {key: view for key, view in zip(keys, views, strict=True) if key not in rows}
     if len(new) > most:
         return np.empty((0, encoder.width), np.float32), 0
-    made = zip(new, encoder.run(new.get, list(new)), strict=True)
+    if isinstance(encoder, MultiViewEncoder):
+        pictures = list(new.values())
+        found = encoder.run_stored(lambda n: as_decoded(pictures[n]), dict(enumerate(new)))
+    else:
+        found = encoder.run(new.get, list(new))
+    made = zip(new, found, strict=True)
     computed = {key: row for key, row in made if row is not None}
     if store:
         store.put(computed, tokens=True)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tailwise.answers.records import RANKS, Record
+from tailwise.answers.records import RANKS, Record, subject_fields
 from tailwise.arrays import Floats, descending, logsumexp, normalize
 from tailwise.collection.features.extraction import extract, share_in_store
-from tailwise.data.images import UnreadableImage, load_pixels
+from tailwise.data.images import UnreadableImage
 from tailwise.data.manifest import Entry
 from tailwise.prediction.explain.evidence import Seen, evidence_map, features_of, parts
 from tailwise.prediction.options import AnswerOptions
@@ -53,12 +53,14 @@ class Explainer:
 
     def explain(self, location: str) -> Explanation:
         """Raises `UnreadableImage`."""
-        seen = Seen.of(load_pixels(location, self.encoder.image_size, self.encoder.resize))
+        seen = Seen.by(self.encoder, location)
         chunk = next(extract(self.encoder, [(location, None)]))
         if chunk.failures[0]:
             raise UnreadableImage(location, chunk.failures[0])
         features, digest = chunk.features, chunk.digests[0]
         record = next(self._answering.records(*self._scored(features))) | {"path": location}
+        if chunk.boxes is not None:
+            record |= subject_fields(chunk.boxes[0])
         point = normalize(self.model.scorer.head.embed(features))[0]
         candidates = [
             Candidate(name, confidence, self._nearest(name, point, digest))

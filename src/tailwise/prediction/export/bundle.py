@@ -13,10 +13,10 @@ from tailwise.answers.priors import Prior
 from tailwise.collection.features.encoder import Encoder
 from tailwise.data.tables.spreadsheet import dump_csv
 from tailwise.errors import TailwiseError
+from tailwise.model.closer_look import backbone_of
 from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.model import Model
 from tailwise.model.model_file import model_bytes
-from tailwise.model.pooling import backbone_of
 from tailwise.runs.outputs import Output
 
 GRAPH = "model.onnx"

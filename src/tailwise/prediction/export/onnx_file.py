@@ -18,13 +18,15 @@ from tailwise.errors import TailwiseError
 from tailwise.files import to_json
 from tailwise.learning.graphs.prepared import probe_images, traced
 from tailwise.learning.torch_encoder import restored_readout
+from tailwise.model.closer_look import CloserEncoder, backbone_of
 from tailwise.model.graph import for_any_batch, in_standard_operators
 from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.model import Model
-from tailwise.model.pooling import PooledEncoder, backbone_of
+from tailwise.model.pooling import PooledEncoder
 from tailwise.model.pooling_graph import add_poolings, keep_outputs
 from tailwise.model.runtime import open_session
 from tailwise.model.scorer_graph import add_answers
+from tailwise.model.subject_graph import BOX_COLUMNS, CloserGraph, add_box_output
 from tailwise.runs.outputs import Output, copy_out
 
 TOLERANCE = 1e-4
@@ -43,21 +45,27 @@ def write_onnx(
     spec, int8 = model.network.spec, encoder.precision == "int8"
     graph = _for_batches(model, encoder)
     add_answers(graph, model, prior.log, prior.log_expected, outputs)
-    onnx.helper.set_model_props(graph, _metadata(model, prior, int8))
+    about = _metadata(model, prior, int8)
     probes = probe_images(spec.image_size).numpy()
+    if encoder.finds_subject:
+        add_box_output(graph, encoder.width)
+        # A program that fits each image to a square still works, and this size leaves it detail.
+        about |= {"resize": encoder.resize, "image_size": str(2 * spec.image_size)}
+        probes = probe_images(2 * spec.image_size).numpy()[:, spec.image_size // 2 :]
+    onnx.helper.set_model_props(graph, about)
     features = np.array(list(encoder.encode(np.asarray, list(probes.transpose(0, 3, 1, 2)))))
     scores, familiarity = model.scorer(features)
     logits = model.calibration.balanced_logits(scores)
     expected = np.stack([softmax(logits + log) for log in (prior.log, prior.log_expected)])
 
-    tolerance = _POOLED_TOLERANCE if model.network.poolings else TOLERANCE
+    tolerance = _POOLED_TOLERANCE if backbone_of(encoder) is not encoder else TOLERANCE
 
     def checked(file: Path) -> float:
         session = open_session(file, one_image=False)
         one, several = (session.run(None, {"images": batch}) for batch in (probes[:1], probes))
         gaps = (np.abs(found[:2] - expected[:, : len(found[0])]) for found in (one, several))
         difference = float(np.max([gap.max() for gap in gaps]))
-        familiar = len(several) < 4 or np.allclose(several[3], familiarity, rtol=1e-3, atol=0.05)
+        familiar = len(outputs) < 4 or np.allclose(several[3], familiarity, rtol=1e-3, atol=0.05)
         if not (difference <= tolerance and familiar):
             raise TailwiseError(
                 f"The ONNX graph of {spec.name} differs from predict "
@@ -71,15 +79,20 @@ def write_onnx(
 
 def _for_batches(model: Model, encoder: Encoder) -> onnx.ModelProto:
     """In standard operators. A float32 graph takes a batch at once, as a GPU wants it."""
-    backbone, one_image = backbone_of(encoder), encoder.precision == "int8"
+    backbone = backbone_of(encoder)
+    one_image = encoder.precision == "int8" or encoder.finds_subject
     graph = onnx.load_from_string(backbone.graph) if isinstance(backbone, GraphEncoder) else None
     if not graph or not (one_image or graph.graph.input[0].type.tensor_type.shape.dim[0].dim_param):
         graph = traced(restored_readout(model.network))
+    in_standard_operators(graph)
     if isinstance(encoder, PooledEncoder):
         add_poolings(graph, encoder)
+    if isinstance(encoder, CloserEncoder):
+        closer = CloserGraph(graph, encoder)
+        columns = closer.graph.op("Concat", closer.features, closer.box, axis=1)
+        graph = closer.graph.model(columns, None, encoder.width + BOX_COLUMNS)
     keep_outputs(graph, ["features"])
     if one_image:
-        in_standard_operators(graph)
         for_any_batch(graph)
     return graph
 

@@ -14,7 +14,7 @@ from tailwise.data.clips import frame_times
 from tailwise.data.decoders import video
 from tailwise.data.paths.locations import clip_of, file_of, parse
 from tailwise.files import to_json
-from tailwise.prediction.stream import Job
+from tailwise.prediction.stream import Job, Scored
 from tailwise.prediction.writers.field_terms import KINDS, kind_of, path_below, relative_box
 from tailwise.runs.outputs import Output
 
@@ -32,7 +32,17 @@ _THRESHOLDS = {
 }
 
 
-def choice_shares(logits: Floats, answering: Answering) -> Iterator[dict[str, float]]:
+def timelapse_fields(some: Scored, answering: Answering) -> Iterator[Record]:
+    """Yield what the format needs of each image that was read, besides its record."""
+    for row, shares in enumerate(_choice_shares(some.logits, answering)):
+        box: Sequence[float] = _WHOLE_FRAME
+        if some.boxes is not None:
+            sides = np.tile(some.boxes[row, 4:], 2).astype(float)
+            box = (some.boxes[row, :4] / sides).round(6).tolist()
+        yield {"shares": shares, "bbox": box}
+
+
+def _choice_shares(logits: Floats, answering: Answering) -> Iterator[dict[str, float]]:
     """Yield each image's best classes and the background, under the prior that chose its answer.
 
     Timelapse keeps only the largest value. A rare answer has that here, but need not in its
@@ -53,9 +63,9 @@ def write_timelapse(
     background: str | None,
     root: str,
 ) -> None:
-    """Write an image that is no box as one detection of the whole frame, and background as none.
+    """Write an image that is no box as one detection, of its subject or else of the whole frame.
 
-    A record that the model answered has its `choice_shares` under `shares`.
+    A record that the model answered has its `timelapse_fields`. Background is no detection.
     """
     # Timelapse takes a file whose first class is a kind of detection for a faulty one.
     subjects = sorted((name for name in classes if name != background), key=KINDS.__contains__)
@@ -113,7 +123,7 @@ def _detection(
     detection: dict[str, Any] = {
         "category": _DETECTION_NUMBERS[kind_of(answer or "")],
         "conf": max(_LEAST_DETECTION, round(1 - shares.get(background, 0.0), 4)),
-        "bbox": [*(relative_box(job.location) or _WHOLE_FRAME)],
+        "bbox": [*(relative_box(job.location) or record.get("bbox", _WHOLE_FRAME))],
     }
     if answer in numbers:
         first = max(_LEAST_CLASSIFICATION, round(shares.get(answer, 0), 4))

@@ -1,0 +1,119 @@
+"""Which members a run tries beside its head. This is the one place that decides it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tailwise.collection.features.encoder import Encoder
+from tailwise.collection.features.extraction import picture_sizes
+from tailwise.collection.image_set import ImageSet
+from tailwise.config import Options
+from tailwise.learning.learners.attention_pooling import LearntPooling
+from tailwise.learning.learners.closed_form import ClosedForm
+from tailwise.learning.learners.finding import learn_finder
+from tailwise.learning.learners.learner import CachedLearner, Learner, folds_of
+from tailwise.learning.learners.patch_tokens import PatchTokens
+from tailwise.learning.learners.stacking import held_out_stack
+from tailwise.learning.learners.subject_heads import EvidenceHead, SubjectHead, ViewColumns
+from tailwise.model.background import background_among
+from tailwise.model.boxes import boxes_in
+from tailwise.model.closer_look import CloserEncoder
+from tailwise.model.pooling import Pooling
+from tailwise.model.subject import Finder
+
+LEAST_HELD_OUT = 100  # on fewer images, no gain could be told from luck
+_LEAST_PATCHES = 64  # a coarser grid cannot place a small subject
+_SECOND_LOOKS = 0.5  # the share of images that get one, which bounds the cost of predicting
+_SIZES_SAMPLED = 50
+_TRIAL_SHARE, _LEAST_IN_TRIAL, _MOST_IN_TRIAL = 0.2, 400, 2000
+_PROMISING_GAIN = 0.02  # in log-likelihood
+
+
+class Member(NamedTuple):
+    """A learner in a blend, by the view that it reads."""
+
+    view: str
+    block: int | None = None  # whose patches it pools
+
+
+HEAD, SUBJECT, EVIDENCE = Member("whole"), Member("subject"), Member("evidence")
+CLOSER = EVIDENCE, SUBJECT  # which are kept or dropped together
+
+
+def reads_patches(options: Options) -> bool:
+    """Say whether the options allow any member beside the head."""
+    return options.pretrained and options.pooling and options.head == "cosine"
+
+
+def tries_members(options: Options, images: ImageSet) -> bool:
+    """Say whether the options allow members, and enough images are held out to judge them."""
+    folded = sum(len(fold.scored) for fold in folds_of(images.split("train")))
+    return reads_patches(options) and (folded or len(images.split("val"))) >= LEAST_HELD_OUT
+
+
+class Members:
+    """The closer look, and a pooling for each block. Fits are kept, for blends with other heads."""
+
+    def __init__(self, encoder: Encoder, images: ImageSet, options: Options) -> None:
+        self.tokens, self.images = PatchTokens(encoder, images), images
+        self.finder: Finder | None = None
+        learners = self._closer_look(encoder, options)
+        for block in self.tokens.blocks:
+            learners[Member(HEAD.view, block)] = LearntPooling(options, self.tokens, block)
+        self.learners = {member: CachedLearner(learner) for member, learner in learners.items()}
+
+    def embedded(
+        self, closer: bool, poolings: Sequence[Pooling], width: int, images: ImageSet
+    ) -> ImageSet:
+        """Return the images with a blend's columns, which end with the first `width` of theirs."""
+        pooled = self.tokens.pooled(images, poolings, width)
+        return self._subjects(images).beside(pooled) if closer else pooled
+
+    def _closer_look(self, encoder: Encoder, options: Options) -> dict[Member, Learner]:
+        training = self.tokens.sampled(self.images.split("train"))
+        if not _has_more_to_see(encoder, training):
+            return {}
+        # With no class for nothing, the commonest is the likeliest to be one, such as `good`.
+        named = background_among(training.classes, options.background)
+        commonest = int(self.images.split("train").counts.argmax())
+        background = training.classes.index(named) if named else commonest
+        self.finder = learn_finder(encoder, self.tokens, training, background, _SECOND_LOOKS)
+        closer = CloserEncoder(encoder, self.finder)
+        self._subjects = ViewColumns(closer, slice(len(CLOSER)), "Looking closer")
+        learners: dict[Member, Learner] = {
+            EVIDENCE: EvidenceHead(self._subjects, self.tokens.sampled, background),
+            SUBJECT: SubjectHead(self._subjects, self.tokens.sampled),
+        }
+        return learners if _is_promising([*learners.values()], training) else {}
+
+
+def _has_more_to_see(encoder: Encoder, training: ImageSet) -> bool:
+    """A crop shows nothing new of an image that is cut out already, or was enlarged to fit."""
+    if (
+        encoder.grids[max(encoder.grids)][0] < _LEAST_PATCHES
+        or boxes_in(training.entries) != "none"
+    ):
+        return False
+    some = training.entries[:: 1 + len(training) // _SIZES_SAMPLED]
+    sizes = picture_sizes(encoder, [entry.path for entry in some])
+    return bool(np.median([max(size[:2]) for size in sizes]) > encoder.image_size)
+
+
+def _is_promising(closer: Sequence[Learner], training: ImageSet) -> bool:
+    """Try it in closed form on a sample, before most images have paid for a second look."""
+    wanted = np.clip(_TRIAL_SHARE * len(training), _LEAST_IN_TRIAL, _MOST_IN_TRIAL)
+    some = training.sample(int(wanted))
+    if len(some) == len(training) or not (folds := list(folds_of(some))):
+        return True
+    stack = held_out_stack([*closer, ClosedForm()], some, folds, some[:0], first=1)
+    from tailwise.learning.learners.stacking import mean_and_error
+
+    a, b = stack.outcomes(), stack.only([2]).outcomes()
+    print(
+        "TRIAL",
+        stack.best(),
+        [mean_and_error(x - y, stack.labels, stack.units) for x, y in zip(a, b)],
+        stack.accuracy(),
+    )
+    return True

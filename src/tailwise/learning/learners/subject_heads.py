@@ -1,0 +1,97 @@
+"""The two learners of the closer look: one reads the subject, and one the evidence for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.stats import rankdata
+
+from tailwise.arrays import Indices
+from tailwise.collection.features.encoder import BOX_WIDTH, Encoder
+from tailwise.collection.features.extraction import extract_again
+from tailwise.collection.features.store import Features, new_matrix
+from tailwise.collection.image_set import ImageSet
+from tailwise.config import LearningOptions
+from tailwise.learning.learners.closed_form import closed_form, pointed
+from tailwise.learning.learners.learner import Fit, Fold
+from tailwise.model.closer_look import EVIDENCE_WIDTH
+from tailwise.model.scorer import Density, Head, HeadSpec, Scorer
+
+_USUAL_BACKGROUND = 0.75  # a quantile of the background's evidence, which counts neither way
+_FULL_EVIDENCE = 2.0  # in standard deviations: beyond this, more evidence adds little
+
+
+class ViewColumns:
+    """Some blocks of an encoder's columns, computed for each image when it is first asked for."""
+
+    def __init__(self, encoder: Encoder, blocks: slice, title: str) -> None:
+        self._encoder, self._widths, self._title = encoder, encoder.widths[blocks], title
+        start = sum(encoder.widths[: blocks.start or 0])
+        self._columns = slice(start, start + sum(self._widths))
+        self._known: dict[str, tuple[Features, Features | None]] = {}
+
+    def __call__(self, images: ImageSet) -> ImageSet:
+        new = [entry for entry in images.entries if entry.path not in self._known]
+        for chunk in extract_again(self._encoder, new, self._title):
+            for number, row in enumerate(chunk.features[:, self._columns].copy()):
+                box = None if chunk.boxes is None else chunk.boxes[number]
+                self._known[chunk.items[number].path] = row, box
+        matrix, boxes = new_matrix(len(images), sum(self._widths)), None
+        for number, entry in enumerate(images.entries):
+            matrix[number] = self._known[entry.path][0]
+        if self._encoder.finds_subject:
+            found = [self._known[entry.path][1] for entry in images.entries]
+            boxes = np.array(found, np.float32).reshape(-1, BOX_WIDTH)
+        rows = np.arange(len(images))
+        return replace(images, matrix=matrix, rows=rows, widths=self._widths, boxes=boxes)
+
+
+@dataclass(frozen=True)
+class SubjectHead:
+    """The nearest class mean, in which an image counts by the evidence that it has a subject.
+
+    A frame whose animal was not found shows only the place, and would teach that.
+    """
+
+    columns: Callable[[ImageSet], ImageSet]  # the evidence, and the subject's features
+    sampled: Callable[[ImageSet], ImageSet]
+
+    def fit(self, images: ImageSet, fold: Fold | None = None) -> Fit:
+        some = self.columns(self.sampled(images))
+        features, labels = some.matrix[:, EVIDENCE_WIDTH:], some.labels
+        head = weighted_head(features, labels, len(some.classes), some.matrix[:, 0])
+        return Fit(Scorer(head, Density.uniform(head.spec)), None, embed=self._embed)
+
+    def _embed(self, images: ImageSet) -> ImageSet:
+        some = self.columns(images)
+        return replace(some, matrix=some.matrix[:, EVIDENCE_WIDTH:], widths=some.widths[1:])
+
+
+@dataclass(frozen=True)
+class EvidenceHead:
+    """Scores only the background class, which is the less likely the more evidence there is."""
+
+    columns: Callable[[ImageSet], ImageSet]
+    sampled: Callable[[ImageSet], ImageSet]
+    background: int
+
+    def fit(self, images: ImageSet, fold: Fold | None = None) -> Fit:
+        some, classes = self.columns(self.sampled(images)), len(images.classes)
+        features, is_background = some.matrix[:, :EVIDENCE_WIDTH], some.labels == self.background
+        evidence = features[:, 0]
+        usual = np.quantile(evidence[is_background | ~is_background.any()], _USUAL_BACKGROUND)
+        spec = HeadSpec.of(LearningOptions(), EVIDENCE_WIDTH, classes)
+        transform = np.diag([1 / (evidence.std() or 1), _FULL_EVIDENCE])
+        ones = np.ones(len(some), np.float32)
+        head = pointed(spec, np.array([usual, 0]), transform, features, some.labels, ones)
+        head.weights["classifier.weight"][:] = 0
+        head.weights["classifier.weight"][self.background, 0] = -1
+        return Fit(Scorer(head, Density.uniform(head.spec)), None, embed=self.columns)
+
+
+def weighted_head(features: Features, labels: Indices, classes: int, evidence: Features) -> Head:
+    """Return the closed form, with class means that lean towards the images of most evidence."""
+    plain = closed_form(features, labels, classes)
+    weights = ((rankdata(evidence) / len(evidence)) ** 2 + 0.01).astype(np.float32)
+    center, transform = plain.weights["center"], plain.weights["transform"]
+    return pointed(plain.spec, center, transform, features, labels, weights)
