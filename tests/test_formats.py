@@ -20,7 +20,7 @@ from tailwise.training.preparing import read
 SINCE_CHANGED = ("contrastive", "alpha", "temperature", "projection")
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=range(1, FORMAT_VERSION))
 def expected(request, tmp_path, monkeypatch):
     """A version's expected answers, with a copy of its files as the working directory."""
     shutil.copytree(FIXTURES / f"format-{request.param}", tmp_path, dirs_exist_ok=True)

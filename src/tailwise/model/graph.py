@@ -33,7 +33,6 @@ class Graph:
         self.int8 = int8  # for the layers that are added from now on
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
-        self._branched = 0  # how many nodes have moved into branches
         self._more_outputs: list[onnx.ValueInfoProto] = []
 
     def constant(self, value: ArrayLike, kind: DTypeLike = np.float32) -> str:
@@ -46,21 +45,10 @@ class Graph:
 
     def op(self, kind: str, *inputs: str, outputs: int = 1, **attributes: Any) -> str:
         """Add a node, and return the name of its first output."""
-        name = f"{self._prefix}{kind}_{self._branched + len(self._nodes)}"
+        name = f"{self._prefix}{kind}_{len(self._nodes)}"
         names = [name, *(f"{name}_{number}" for number in range(1, outputs))]
         self._nodes.append(helper.make_node(kind, inputs, names, **attributes))
         return name
-
-    def either(self, condition: str, then: Callable[[], str], otherwise: Callable[[], str]) -> str:
-        """Return the value of one of two branches. The other's nodes do not run."""
-        branches = {}
-        for name, build in (("then_branch", then), ("else_branch", otherwise)):
-            start = len(self._nodes)
-            result = helper.make_tensor_value_info(build(), TensorProto.FLOAT, None)
-            branches[name] = helper.make_graph(self._nodes[start:], name, [], [result])
-            self._branched += len(self._nodes) - start
-            del self._nodes[start:]
-        return self.op("If", condition, **branches)
 
     def adopt_weights(self, model: onnx.ModelProto) -> None:
         """Take in another graph's constants, once for all its calls."""
@@ -73,7 +61,7 @@ class Graph:
         """Add a copy of another graph's nodes, and return its outputs' new names."""
         names = {t.name: f"{model.graph.name}/{t.name}" for t in model.graph.initializer}
         names |= {"images": images, "": ""}
-        own = f"{self._prefix}call_{self._branched + len(self._nodes)}/"
+        own = f"{self._prefix}call_{len(self._nodes)}/"
         for node in model.graph.node:
             self._nodes.append(copy := onnx.NodeProto())
             copy.CopyFrom(node)

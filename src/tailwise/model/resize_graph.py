@@ -1,6 +1,7 @@
 """Pillow's bicubic resizing as nodes of an ONNX graph, to the last bit.
 
 ONNX's own Resize differs by a level here and there, which int8 arithmetic would magnify.
+Only a tall, narrow picture may still differ, since some versions of Pillow resize it down first.
 """
 
 import numpy as np

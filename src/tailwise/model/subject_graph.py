@@ -102,14 +102,12 @@ class CloserGraph:
         return is_small, (self._rounded(start), self._rounded(op("Add", start, sides)))
 
     def _second_look(self, wanted: str, first: dict[str, str], evidence: str) -> str:
+        """It always runs: inside a branch, ONNX Runtime rounds differently from `predict`."""
         graph, side = self.graph, self._encoder.image_size
-
-        def look_again() -> str:
-            pixels = self.picture.resized(*self.crop, self.picture.number([side, side]))
-            second = graph.call(self._backbone, pixels)
-            return self._of_subject(second, self._evidence(self._scores(second[self._tokens])))
-
-        return graph.either(wanted, look_again, lambda: self._of_subject(first, evidence))
+        pixels = self.picture.resized(*self.crop, self.picture.number([side, side]))
+        second = graph.call(self._backbone, pixels)
+        again = self._of_subject(second, self._evidence(self._scores(second[self._tokens])))
+        return graph.op("Where", wanted, again, self._of_subject(first, evidence))
 
     def _of_subject(self, look: dict[str, str], evidence: str) -> str:
         graph, ends = self.graph, (0, self._encoder.source.widths[0], 1)

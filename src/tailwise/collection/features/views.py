@@ -16,7 +16,7 @@ from tailwise.arrays import slices
 from tailwise.collection.features.encoder import Encoded, Encoder
 from tailwise.collection.features.encodings import Encodings
 from tailwise.collection.features.store import FeatureStore
-from tailwise.data.images import AS_DECODED, Pixels, cropped, draft_side, fitted
+from tailwise.data.images import AS_DECODED, Pixels, draft_side, fitted
 
 _T = TypeVar("_T")
 
@@ -77,7 +77,7 @@ class Batch:
                 return None
             if (crop := crops[number]) is None:
                 return fitted(picture, encoder.image_size, encoder.resize)
-            return cropped(picture, encoder.image_size, np.divide(crop, picture.size * 2).tolist())
+            return enlarged(picture, crop, encoder.image_size)
 
         keys = {
             number: f"{key}:{crop}" if crop else key
@@ -157,6 +157,13 @@ class MultiViewEncoder(Encoder):
             StoredSizes(self).put(sizes)
             for encoder, rows in unsaved.items():
                 Encodings(encoder).put(rows, keep_tokens)
+
+
+def enlarged(picture: Image.Image, crop: Crop, side: int) -> Pixels:
+    """Resize across and then down, as an exported graph does. Pillow might choose either order."""
+    (left, top, right, bottom), cubic = crop, Image.Resampling.BICUBIC
+    strip = picture.resize((side, picture.height), cubic, (left, 0, right, picture.height))
+    return np.asarray(strip.resize((side, side), cubic, (0, top, side, bottom))).transpose(2, 0, 1)
 
 
 def as_decoded(pixels: Pixels) -> Decoded:

@@ -18,6 +18,7 @@ from tailwise.model.scorer import Blend, Head
 
 _FOLDS_BEFORE_DROPPING, _HOPELESS_SHARE = 2, 0.02
 _LEAST_SHARE = 0.1
+_MORE_SET_ASIDE = 0.1
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,11 @@ class BestBlend:
         return Choice(kept, of(kept), {"on": on, "tried": list(tried.values()), "blend": blended})
 
     def _finds_more_background(self, stack: Stack, other: Stack) -> bool:
-        return False
+        """Balanced scores hardly see that, though most of a camera's frames may be empty."""
+        if (background := self._members.background) is None:
+            return False
+        gain = stack.share_set_aside(background) - other.share_set_aside(background)
+        return gain > _MORE_SET_ASIDE and not other.is_clearly_better_than(stack)
 
     def _stack(self, members: Sequence[Member], folds: Sequence[Fold]) -> Stack:
         learners = [self._learners[member] for member in members]

@@ -14,7 +14,7 @@ from tailwise.learning.learners.closed_form import ClosedForm
 from tailwise.learning.learners.finding import learn_finder
 from tailwise.learning.learners.learner import CachedLearner, Learner, folds_of
 from tailwise.learning.learners.patch_tokens import PatchTokens
-from tailwise.learning.learners.stacking import held_out_stack
+from tailwise.learning.learners.stacking import held_out_stack, mean_and_error
 from tailwise.learning.learners.subject_heads import EvidenceHead, SubjectHead, ViewColumns
 from tailwise.model.background import background_among
 from tailwise.model.boxes import boxes_in
@@ -58,7 +58,9 @@ class Members:
     def __init__(self, encoder: Encoder, images: ImageSet, options: Options) -> None:
         self.tokens, self.images = PatchTokens(encoder, images), images
         self.finder: Finder | None = None
-        learners = self._closer_look(encoder, options)
+        named = background_among(images.classes, options.background)
+        self.background = images.classes.index(named) if named else None
+        learners = self._closer_look(encoder)
         for block in self.tokens.blocks:
             learners[Member(HEAD.view, block)] = LearntPooling(options, self.tokens, block)
         self.learners = {member: CachedLearner(learner) for member, learner in learners.items()}
@@ -70,14 +72,13 @@ class Members:
         pooled = self.tokens.pooled(images, poolings, width)
         return self._subjects(images).beside(pooled) if closer else pooled
 
-    def _closer_look(self, encoder: Encoder, options: Options) -> dict[Member, Learner]:
+    def _closer_look(self, encoder: Encoder) -> dict[Member, Learner]:
         training = self.tokens.sampled(self.images.split("train"))
         if not _has_more_to_see(encoder, training):
             return {}
         # With no class for nothing, the commonest is the likeliest to be one, such as `good`.
-        named = background_among(training.classes, options.background)
         commonest = int(self.images.split("train").counts.argmax())
-        background = training.classes.index(named) if named else commonest
+        background = commonest if self.background is None else self.background
         self.finder = learn_finder(encoder, self.tokens, training, background, _SECOND_LOOKS)
         closer = CloserEncoder(encoder, self.finder)
         self._subjects = ViewColumns(closer, slice(len(CLOSER)), "Looking closer")
@@ -107,13 +108,5 @@ def _is_promising(closer: Sequence[Learner], training: ImageSet) -> bool:
     if len(some) == len(training) or not (folds := list(folds_of(some))):
         return True
     stack = held_out_stack([*closer, ClosedForm()], some, folds, some[:0], first=1)
-    from tailwise.learning.learners.stacking import mean_and_error
-
-    a, b = stack.outcomes(), stack.only([2]).outcomes()
-    print(
-        "TRIAL",
-        stack.best(),
-        [mean_and_error(x - y, stack.labels, stack.units) for x, y in zip(a, b)],
-        stack.accuracy(),
-    )
-    return True
+    gains = stack.outcomes()[0] - stack.only([len(closer)]).outcomes()[0]
+    return mean_and_error(gains, stack.labels, stack.units)[0] > _PROMISING_GAIN

@@ -1,7 +1,8 @@
 """How much each of several scorers should count, by their scores on the same held-out images."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from tailwise.metrics._scores import balanced_weights
 
 _RIVALS = 32
 _LEAST_GAIN = 0.01
+_USUALLY_MISSED = 0.05
 _PARTS = 5  # of a hold-out that has no folds
 _LEAST_SCORE = -40.0  # for a class that a scorer has not seen
 
@@ -29,7 +31,8 @@ class Stack:
     """Each image's own class comes first, and then its strongest rivals."""
 
     scores: Floats  # images x classes x scorers
-    sizes: Floats  # images x classes
+    classes: Indices  # images x classes
+    sizes: Floats  # of those classes, as logarithms
     labels: Indices
     units: Indices
     parts: Indices  # which fold scored each image
@@ -42,7 +45,7 @@ class Stack:
 
         The scorers before `first` have no say in who the rivals are.
         """
-        labels, kept, sizes, done = scorers[0].labels, [], [], 0
+        labels, kept, listed, done = scorers[0].labels, [], [], 0
         log_counts, learnt = np.log(counts.clip(1), dtype=np.float32), np.stack(priors, 1)
         # A class with no held-out image could only ever be a wrong answer.
         unseen = LOG_ZERO * (np.bincount(labels, minlength=len(counts)) == 0)
@@ -52,14 +55,15 @@ class Stack:
             strength = (scores - scores.max(1, keepdims=True))[..., first:].max(2) + unseen
             _, columns = top(with_value(strength, own, 1), min(1 + _RIVALS, int(sum(unseen == 0))))
             kept.append(np.take_along_axis(scores, columns[..., None], 1).astype(np.float32))
-            sizes.append(log_counts[columns])
+            listed.append(columns)
         lengths = [len(images) for _, images in scorers[0].folds]
         units = scorers[0].units
         parts = np.arange(len(lengths)).repeat(lengths) if len(lengths) > 1 else units % _PARTS
-        return cls(np.concatenate(kept), np.concatenate(sizes), labels, units, parts)
+        classes = np.concatenate(listed)
+        return cls(np.concatenate(kept), classes, log_counts[classes], labels, units, parts)
 
     def __getitem__(self, rows: Mask) -> "Stack":
-        return Stack(*(column[rows] for column in vars(self).values()))
+        return Stack(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     def only(self, scorers: Sequence[int]) -> "Stack":
         return replace(self, scores=self.scores[..., list(scorers)])
@@ -88,12 +92,25 @@ class Stack:
 
     def outcomes(self) -> tuple[Floats, Floats]:
         """Each image's log-likelihood, and 1 if it is named correctly."""
+        logits = self._logits
+        is_right = logits[:, 0] > logits[:, 1:].max(1, initial=-np.inf)
+        return log_softmax(logits)[:, 0], 1.0 * is_right
+
+    def share_set_aside(self, background: int) -> float:
+        """Return how much background could be discarded, at a small loss of the other images."""
+        logs = np.where(self.classes == background, log_softmax(self._logits), -np.inf).max(1)
+        if (is_background := self.labels == background).all() or not is_background.any():
+            return 0.0
+        limit = np.quantile(logs[~is_background], 1 - _USUALLY_MISSED, method="higher")
+        return float((logs[is_background] > limit).mean())
+
+    @cached_property
+    def _logits(self) -> Floats:
         logits = np.empty(self.sizes.shape)
         for part in np.unique(self.parts):
             (gains, size_gain), own = self.best_without(part), self.parts == part
             logits[own] = self.scores[own] @ gains + size_gain * self.sizes[own]
-        is_right = logits[:, 0] > logits[:, 1:].max(1, initial=-np.inf)
-        return log_softmax(logits)[:, 0], 1.0 * is_right
+        return logits
 
     def accuracy(self) -> float:
         return mean_and_error(self.outcomes()[1], self.labels, self.units)[0]
