@@ -70,10 +70,10 @@ def test_a_file_that_changes_as_it_is_read_never_poisons_the_store(encoder, file
 
     def swap_then_load(*arguments):
         files[0].write_bytes(other)
-        return images.load_pixels(*arguments)
+        return images.decode(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(extraction, "load_pixels", swap_then_load)
+        patch.setattr(extraction, "decode", swap_then_load)
         assert extracted(encoder, files[:1]).failures == [extraction.CHANGED]
     files[0].write_bytes(first)
     from_file, from_pixels = extracted(encoder, [files[0], Image.open(files[0])]).features
@@ -111,7 +111,7 @@ def test_a_large_jpeg_is_decoded_once_and_its_copies_and_damage_are_found(
             decoded.append(os.path.relpath(source, data))
         return decode(source, min_side)
 
-    for module in (images, scan):
+    for module in (images, scan, extraction):
         monkeypatch.setattr(module, "decode", noted)
     tailwise.train(data, tmp_path / "run", epochs=1, **options)
     assert len(decoded) == len(set(decoded)) == 6

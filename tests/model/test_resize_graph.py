@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from onnx import TensorProto
 from PIL import Image
 
-from tailwise.data.images import fitted
 from tailwise.collection.features.views import enlarged
+from tailwise.data.images import fitted
 from tailwise.model.graph import Graph
 from tailwise.model.resize_graph import PictureNodes
 from tailwise.model.runtime import open_session
