@@ -12,7 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common.results import save
-from tailwise.collection.collection import Columns, Gallery, Picture
+from tailwise.collection.collection import Collection, Sample
+from tailwise.data.capture.index import CaptureIndex
+from tailwise.data.manifest import Entry
 from tailwise.labelling.advisor import Advisor
 
 CLASSES, LABELLED, WIDTH, STEP = 100, 2000, 384, 500
@@ -23,23 +25,26 @@ def held_megabytes():
 
 
 def filled(size):
-    random, names = np.random.default_rng(0), [str(n) for n in range(CLASSES)]
+    random = np.random.default_rng(0)
     centres = random.standard_normal((CLASSES, 2 * WIDTH), np.float32)
     shares = 0.955 ** np.arange(CLASSES)
 
     def drawn(count):
         labels = random.choice(CLASSES, count, p=shares / shares.sum())
         noise = random.standard_normal((count, 2 * WIDTH), np.float32)
-        return centres[labels] / 2 + noise, [*map(str, labels.tolist())]
+        return centres[labels] / 2 + noise, labels
 
     features, labels = drawn(LABELLED)
-    columns = Columns(slice(WIDTH), slice(WIDTH, None))
-    gallery = Gallery(names, features, labels, columns, LABELLED + size)
-    gallery.add([Picture(f"/data/{n}.jpg", label=name) for n, name in enumerate(labels)], features)
-    for start in range(0, size, STEP):
-        numbers = range(start, start + STEP)
-        gallery.add([Picture(f"/pool/{n}.jpg", f"{n:032}") for n in numbers], drawn(STEP)[0])
-    return gallery
+    collection = Collection(Sample(features, labels, WIDTH, WIDTH), count := LABELLED + size)
+    entries = [Entry(f"/data/{n}.jpg", str(label)) for n, label in enumerate(labels)]
+    collection.add(entries, features, np.arange(LABELLED))
+    for start in range(LABELLED, count, STEP):
+        places = np.arange(start, start + STEP)
+        entries = [Entry(f"/pool/{n}.jpg", "", digest=f"{n:032}") for n in places]
+        collection.add(entries, drawn(STEP)[0], places)
+    untimed, files = np.full(count, np.nan), np.arange(count)
+    collection.regroup(CaptureIndex(0 * files, untimed, untimed, files, ["1"], [], ""))
+    return collection
 
 
 def measure(size):
@@ -50,10 +55,10 @@ def measure(size):
             samples.append(held_megabytes())
 
     threading.Thread(target=watch, daemon=True).start()
-    gallery = filled(size)
-    decisions = [gallery.decision(LABELLED + n, str(n % CLASSES)) for n in range(200)]
+    collection = filled(size)
+    decisions = [collection.decision(LABELLED + n, str(n % CLASSES)) for n in range(200)]
     started = time.process_time()
-    Advisor(gallery, decisions).suggest(100)
+    Advisor(collection, collection.under(decisions)).suggest(100)
     seconds = time.process_time() - started
     done.set()
     return [f"{size:,}", f"{seconds:.1f}", f"{max(samples):,.0f}"]

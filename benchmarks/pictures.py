@@ -11,7 +11,9 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.fashion import pool
 from tailwise.commands.review import served
+from tailwise.config import DataOptions
 from tailwise.data.demo_images import pool_folder
+from tailwise.labelling.project import Project
 
 DOCS = Path(__file__).parents[1] / "docs"
 # The commands name the run and its data by absolute paths, of which the picture keeps the ends.
@@ -52,5 +54,5 @@ def main(run: Path = Path("tailwise-demo")):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         take_report(browser, run)
         copy = shutil.copytree(run, Path(scratch, run.name))  # a run notes where its labels are
-        with served(copy, pool_folder(), None, 0, "auto", {}) as (link, _):
+        with served(Project.open(copy, pool_folder(), DataOptions()), None, 0, "auto") as (link, _):
             take_review(browser, link)

@@ -15,6 +15,8 @@ from shortcuts import leave_out_report
 
 import tailwise
 from tailwise.commands.review import served
+from tailwise.config import DataOptions
+from tailwise.labelling.project import Project
 
 MARKUP = "<img src=x onerror=alert(1)>"
 CLASSES = {"ant": 40, "bee": 14, "cat": 6, MARKUP: 5}
@@ -57,7 +59,8 @@ class Site:
     @contextmanager
     def served(self, pool=True, labels=None, port=0, wait=True, gap=None):
         images = self.pool if pool else None
-        with served(self.run, images, labels, port, "cpu", {}, gap) as (link, _):
+        project = Project.open(self.run, images, DataOptions())
+        with served(project, labels, port, "cpu", gap) as (link, _):
             self.link = link
             if pool and wait:
                 self.until(lambda state: not state["pool"]["reading"])

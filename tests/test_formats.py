@@ -10,7 +10,6 @@ from helpers import FIXTURES
 from PIL import Image
 
 import tailwise
-from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.learning.loop.training_loop import Trainer
 from tailwise.model.model_file import FORMAT_VERSION
 from tailwise.runs.resuming import continuing
@@ -70,7 +69,7 @@ def test_a_finished_run_opens_whole(expected, tmp_path, cli):
 
 def test_a_run_remembers_what_its_labels_meant():
     run = Run(FIXTURES / "format-3/labelled-run")
-    (row,) = LabelsFile.of(run, run.newest_labels).read()
+    (row,) = run.labels_file(run.newest_labels).read()
     assert (row.path, row.label) == (str(FIXTURES / "format-3/photos/ant/0-0.png"), "cat")
 
 

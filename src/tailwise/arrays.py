@@ -81,6 +81,15 @@ def sums_by(numbers: Indices, rows: Floats, count: int) -> Floats:
     return np.asarray(csc_array((ones, numbers, starts), (count, len(rows))) @ rows)
 
 
+def components(pairs: Indices, count: int) -> Indices:
+    """Number `count` things, so that those that the two rows of `pairs` tie together share one."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    ties = coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), (count, count))
+    return np.asarray(connected_components(ties, directed=False)[1], np.int64)
+
+
 def sample_per_class(labels: Indices, most: int) -> Indices:
     """About `most` rows, in order. Small classes stay whole, and the others share what is left."""
     if len(labels) <= most:

@@ -7,7 +7,7 @@ from tailwise.answers.checking_order import checking_order, errors_left
 from tailwise.answers.discarding import Discarding
 from tailwise.answers.group_scores import GroupSums
 from tailwise.answers.held_out import summarise
-from tailwise.collection.grouping.bursts import believable, find_triggers
+from tailwise.collection.grouping.bursts import believable, find_bursts
 from tailwise.model.background import background_among
 
 
@@ -67,7 +67,7 @@ def test_bursts_cross_the_blocks_in_which_they_are_searched():
     random, truth = np.random.default_rng(0), np.arange(2500) // 5
     scenes = random.normal(size=(500, 48))[truth] + 0.1 * random.normal(size=(2500, 48))
     no, cameras, seconds = np.zeros(2500, bool), np.zeros(2500, int), np.full(2500, np.nan)
-    found = find_triggers(lambda rows: scenes[rows].astype(np.float32), ~no, cameras, seconds, no)
+    found = find_bursts(lambda rows: scenes[rows].astype(np.float32), ~no, cameras, seconds, no)
     assert (found == truth).all()
 
 

@@ -16,9 +16,9 @@ from tailwise.collection.grouping.neighbours import nearest, scene_space
 pytestmark = pytest.mark.usefixtures("no_report")
 
 
-def find_bursts(points, labels, groups=None, taken=None):
+def find_bursts(points, labels, taken=None):
     links = Links(points, labels)
-    return links.bursts(links.frames(groups, taken))
+    return links.bursts(links.frames(links.across(np.arange(len(points))), taken))
 
 
 def scenes(count, frames, jitter, classes=4):
@@ -71,9 +71,7 @@ def test_order_and_time_link_frames_that_look_less_alike():
     order = np.random.default_rng(0).permutation(len(points))
 
     def score(rows, taken=None):
-        return adjusted_rand_score(
-            burst[rows], find_bursts(points[rows], labels[rows], None, taken)
-        )
+        return adjusted_rand_score(burst[rows], find_bursts(points[rows], labels[rows], taken))
 
     blind = score(order)
     assert score(slice(None)) > blind + 0.1

@@ -15,6 +15,7 @@ import tailwise
 from tailwise.commands.review import served
 from tailwise.config import DataOptions
 from tailwise.data.reading import read_training_data
+from tailwise.labelling.project import Project
 from tailwise.prediction.visits.clip_answers import ClipAnswers
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -107,7 +108,10 @@ def test_a_photo_and_a_clip_of_one_name_stay_together_and_an_id_means_the_photo(
 def test_the_page_shows_frames_and_saves_their_labels(survey, tmp_path):
     labels = tmp_path / "labels.csv"
     with (
-        served(survey / "run", survey / "card", labels, 0, "cpu", {}, None) as (link, _),
+        served(Project.open(survey / "run", survey / "card", DataOptions()), labels, 0, "cpu") as (
+            link,
+            _,
+        ),
         opened(link) as page,
     ):
         card = page.locator('.card[data-name*="#t="]').first

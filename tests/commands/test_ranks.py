@@ -11,6 +11,8 @@ from shortcuts import leave_out_report
 
 import tailwise
 from tailwise.commands.review import served
+from tailwise.config import DataOptions
+from tailwise.labelling.project import Project
 from tailwise.report.methods import methods_of
 from tailwise.runs.run import Run
 
@@ -88,7 +90,7 @@ def test_the_report_scores_each_rank_and_sorts_the_mistakes(trees):
 def test_the_review_page_names_the_genus(trees, tmp_path):
     site = Site.__new__(Site)
     run = shutil.copytree(trees / "run", tmp_path / "run")
-    with served(run, None, None, 0, "cpu", {}) as (site.link, _):
+    with served(Project.open(run, None, DataOptions()), None, 0, "cpu") as (site.link, _):
         oaks = site.items("members", name="Quercus_alba")
         taxa = [site.ask("about", id=oak["id"])["taxa"][oak["id"]] for oak in oaks[:5]]
         assert {one["taxon"] for one in taxa if one} == {"Quercus"}

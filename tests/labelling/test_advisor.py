@@ -5,10 +5,11 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from made_up_collection import collection_of, under
 
 from tailwise import TailwiseError
 from tailwise.arrays import normalize
-from tailwise.collection.collection import Columns, Gallery, Picture
+from tailwise.data.manifest import Entry
 from tailwise.labelling.advisor import Advisor
 from tailwise.labelling.quick_classifier import QuickClassifier
 from tailwise.labelling.self_training import pseudo_labels
@@ -29,7 +30,7 @@ def spelt_out(counts):
 
 
 class World:
-    """`truth` and `scene` say what each image of the gallery really is."""
+    """`truth` and `scene` say what each image of the collection really is."""
 
     def __init__(self, pool, frames=1, shuffled=False, width=WIDTH, group=lambda scene: ""):
         known, names = spelt_out(LABELLED), spelt_out(pool)
@@ -42,22 +43,11 @@ class World:
         self.features = features[scenes] + 0.2 * torch.randn(len(scenes), width + WIDTH)
         self.features = self.features.numpy()
         self.scene, self.truth = scenes.tolist(), [names[scene] for scene in scenes]
-        columns = Columns(slice(width), slice(width, None))
-        self.gallery = Gallery(
-            sorted(LABELLED), self.features[: len(known)], known, columns, len(scenes) + 9
-        )
-        pictures = [
-            Picture(
-                f"/{n}", f"{n}", *(("", self.truth[n]) if n < len(known) else (group(scene), ""))
-            )
-            for n, scene in enumerate(self.scene)
-        ]
-        for start in range(0, len(pictures), 100):
-            self.gallery.add(pictures[start : start + 100], self.features[start : start + 100])
+        groups = ["" if n < len(known) else group(scene) for n, scene in enumerate(self.scene)]
+        self.collection = collection_of(self.features, known, width, groups)
 
     def advisor(self, labels=None):
-        decisions = [self.gallery.decision(n, label) for n, label in (labels or {}).items()]
-        return Advisor(self.gallery, decisions)
+        return Advisor(self.collection, under(self.collection, labels or {}))
 
     def classes(self, picks):
         return Counter(self.truth[pick.number] for pick in picks)
@@ -75,7 +65,9 @@ def test_the_smallest_class_is_filled_first(width):
     world = World({"common": 400, "usual": 150, "rare": 12}, width=width)
     picks = world.advisor().suggest(20)
     assert world.classes(picks)["rare"] >= 10  # chance would give 0.4
-    assert all(pick.number >= world.gallery.known and 0 <= pick.confidence <= 1 for pick in picks)
+    assert all(
+        pick.number >= sum(LABELLED.values()) and 0 <= pick.confidence <= 1 for pick in picks
+    )
     assert any("'rare', which has 3 labelled images" in pick.why for pick in picks)
 
 
@@ -127,13 +119,14 @@ def test_a_small_group_is_a_burst_and_a_large_one_is_a_site():
 def test_the_scene_of_a_test_image_is_not_offered():
     world = World({"common": 50, "rare": 2})
     wanted = world.advisor().find(["rare"], 1)[0].number
-    world.gallery.test_scenes = world.gallery.scene_of(world.features[wanted, None] + 0.1)
+    world.collection.test_scenes = world.collection.scenes.place(world.features[wanted, None] + 0.1)
     assert wanted not in [pick.number for pick in world.advisor().suggest(60)]
 
 
 def test_a_wrong_label_is_doubted_until_someone_decides():
     world = World({"common": 1})
-    world.gallery.add([Picture("/wrong", "w", "", "rare")], world.features[:1])
+    mistake = Entry("/wrong", "rare", digest="f")
+    world.collection.add([mistake], world.features[:1], np.array([len(world.truth)]))
     (doubt, *_), wrong = world.advisor().doubtful(5), len(world.truth)
     assert (doubt.number, doubt.why) == (wrong, "Labelled 'rare', but looks like 'common'.")
     assert world.advisor().members("rare", 1)[0].number == wrong

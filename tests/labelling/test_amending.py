@@ -47,6 +47,7 @@ def test_corrections_removals_and_additions(home):
     assert did == counts | {
         "file": f"{home}/labels.csv",
         "test_changed": 0,
+        "drawn": 0,
         "new_classes": ["wasp"],
         "renamed": {},
     }

@@ -1,6 +1,6 @@
 import numpy as np
+from made_up_collection import collection_of, under
 
-from tailwise.collection.collection import Columns, Gallery, Picture
 from tailwise.labelling.advisor import Advisor
 
 
@@ -11,12 +11,10 @@ def test_another_object_on_the_same_background_is_still_offered():
     background = np.concatenate([np.arange(140), np.arange(80, 140), np.arange(80, 140)])
     features = np.hstack([random.normal(size=(200, 32))[each] for each in (shown, background)])
     features = (features + 0.1 * random.normal(size=features.shape)).astype(np.float32)
-    gallery = Gallery(["a", "b"], features[:80], known, Columns(slice(32), slice(32, None)), 260)
-    names = known + [""] * 180
-    gallery.add([Picture(f"/{n}", f"{n}", "", name) for n, name in enumerate(names)], features)
-    assert len(set(gallery.scenes.bursts(260)[[80, 140, 200]])) == 1
+    collection = collection_of(features, known, 32)
+    assert len(set(collection.bursts(260)[0][[80, 140, 200]])) == 1
 
-    advisor = Advisor(gallery, [gallery.decision(number, "a") for number in range(80, 140)])
+    advisor = Advisor(collection, under(collection, dict.fromkeys(range(80, 140), "a")))
     offered = []
     while picks := advisor.find(["a"], 180, skip=offered):
         offered += [pick.number for pick in picks]

@@ -172,7 +172,7 @@ def test_another_computers_paths_are_found_below_the_root(tmp_path, start):
     labels = table(tmp_path / "my/l.csv", "path label", [(f"{start}0-{n}.png", "c") for n in "01"])
     LabelsFile(labels).append([Decision(str(root / "a/0-0.png"), "b")])
     tailwise.train(data, tmp_path / "run", labels=labels, root=root, **QUICK)
-    found = {d.path: d.label for d in LabelsFile.of(Run(tmp_path / "run"), labels).read()}
+    found = {d.path: d.label for d in Run(tmp_path / "run").labels_file(labels).read()}
     assert found == {
         f"{root}/new/0-0.png": "c",
         f"{root}/new/0-1.png": "c",

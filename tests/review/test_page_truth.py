@@ -128,11 +128,12 @@ def test_a_false_burst_neither_shares_a_label_nor_hides_images(site, tmp_path, m
         )
     site.pool, find = pool, Bursts.__init__
 
-    def link_the_pool(self, gallery, labels):
-        find(self, gallery, labels)
-        self.numbers[gallery.known :] = gallery.known
-        self._given[gallery.known :], self._sizes = True, np.bincount(self.numbers)
-        self.unspent[gallery.known :] = (labels[gallery.known :] == -1).all()
+    def link_the_pool(self, collection, labels):
+        find(self, collection, labels)
+        known = int((collection.given(len(labels))[1] >= 0).sum())
+        self.numbers[known:] = known
+        self._given[known:], self._sizes = True, np.bincount(self.numbers)
+        self.unspent[known:] = (labels[known:] == -1).all()
 
     monkeypatch.setattr(Bursts, "__init__", link_the_pool)
     with site.served(), reviewing(site) as page:

@@ -208,7 +208,7 @@ def test_mistakes_are_refused_before_the_page_opens(site, cli, tmp_path):
     moved = shutil.copytree(FIXTURES / "format-1/run", tmp_path / "moved")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         mistakes = {
-            "not a finished run": [site.pool],
+            "not a finished run": [site.pool, site.pool],
             "does not exist": [site.run, tmp_path / "nowhere"],
             "in the run folder": [site.run, "--labels", site.run / "labels.csv"],
             "in the training data": [site.run, "--labels", site.data / "labels.csv"],

@@ -10,7 +10,6 @@ from shortcuts import no_report  # noqa: F401
 
 import tailwise
 from tailwise import TailwiseError
-from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.learning.loop.journal import Journal
 from tailwise.runs.run import Run
 
@@ -73,7 +72,7 @@ def test_a_later_edit_to_a_table_of_data_stands_until_the_next_label(home, diges
     assert retrained() == retrained() == ["bee", "bee"]
     (home / "photos.csv").write_text(table.replace("ant/0-0.png,ant", "ant/0-0.png,wasp"))
     assert retrained() == retrained() == ["wasp", "bee"]
-    assert [row.label for row in LabelsFile.of(Run("run"), "labels.csv").read()] == ["wasp", "bee"]
+    assert [row.label for row in Run("run").labels_file("labels.csv").read()] == ["wasp", "bee"]
     label(home / "labels.csv", {names[0]: "bee"})
     assert retrained() == retrained() == ["bee", "bee"]
 

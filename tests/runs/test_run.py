@@ -16,8 +16,9 @@ from shortcuts import no_report  # noqa: F401
 import tailwise
 from tailwise import TailwiseError
 from tailwise.commands.review import served
-from tailwise.config import resolve
+from tailwise.config import DataOptions, resolve
 from tailwise.data.paths.locations import identify
+from tailwise.labelling.project import Project
 from tailwise.runs import run_writing
 from tailwise.runs.run import Run, options_given
 
@@ -69,7 +70,7 @@ def test_other_data_takes_nothing_over_and_renamed_or_copied_data_does(home, cap
 @pytest.mark.parametrize("labels", [None, "mine.csv"])
 def test_retraining_uses_what_the_page_saved(home, labels):
     tailwise.train("photos", "run", **PX)
-    with served("run", "pool", labels, 0, "cpu", {}) as (link, _):
+    with served(Project.open("run", "pool", DataOptions()), labels, 0, "cpu") as (link, _):
         picture = f"0-{identify('pool/1-0.png').digest}"
         asked = json.dumps({"changes": [{"id": picture, "label": "newt", "was": None}]})
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -124,7 +125,7 @@ def test_a_project_is_whole_in_its_new_place(home, take, monkeypatch):
     tailwise.train("photos", "run", labels="labels.csv", **PX)
     monkeypatch.chdir(home.parent)
     monkeypatch.chdir(new := take(home, home.parent / "deeper/copy"))
-    with served("run", "pool", None, 0, "cpu", {}) as (_, file):
+    with served(Project.open("run", "pool", DataOptions()), None, 0, "cpu") as (_, file):
         assert file.path == new / "labels.csv"
     assert tailwise.suggest("run", "pool", "next.csv", count=2)
     tailwise.train("photos", "run", overwrite=True, recipe="run/config.toml")
@@ -180,11 +181,13 @@ import json, sys, urllib.request
 sys.modules |= dict.fromkeys(["torch", "torchvision", "transformers", "timm"])
 import tailwise
 from tailwise.commands.review import served
+from tailwise.config import DataOptions
+from tailwise.labelling.project import Project
 print(tailwise.predict("run", "pool", "p.csv", coverage=0.8, counts="c.csv")["ok"])
 print(tailwise.evaluate("run", "photos", out="scores")["images"])
 print(tailwise.embed("pool", "f.npz", run="run")["images"])
 print(len(tailwise.suggest("run", "pool", "s.csv", count=2)))
-with served("run", "pool", None, 0, "auto", {}) as (link, _):
+with served(Project.open("run", "pool", DataOptions()), None, 0, "auto") as (link, _):
     address, asked = link.replace("?token=", "") + "/api/queue", b'{"kind": "suggested"}'
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     print(bool(json.load(direct.open(address, asked))["groups"]))

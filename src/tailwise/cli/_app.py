@@ -81,3 +81,16 @@ Device = Annotated[str, about("auto, cpu, cuda or mps.")]
 Exactness = Annotated[
     Precision | None, about("The backbone's. By default, the one that the model was scored in.")
 ]
+
+
+ClassNames = Annotated[
+    tuple[str, ...],
+    about(
+        "Look for classes by their names. This downloads 1.5 GB the first time.",
+        consume_multiple=True,
+        show_default=False,
+    ),
+]
+FirstRecipe = Annotated[
+    str | None, about("A TOML file of options for the first run, if there is none.")
+]

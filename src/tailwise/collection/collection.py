@@ -1,143 +1,184 @@
-"""A run's images and a pool's, numbered, with their features. Large ones stay on disk."""
+"""Images with their features, their bursts and the history of their labels. It needs no run."""
 
 import json
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tailwise.arrays import Floats, Indices
 from tailwise.collection.features.store import new_matrix
-from tailwise.collection.grouping.closeness import Scenes, distance_within_classes
+from tailwise.collection.grouping.closeness import SceneSpace, usual_distance
+from tailwise.collection.grouping.finder import BurstFinder
 from tailwise.collection.image_set import UNLABELLED
 from tailwise.collection.labels.decisions import Decision
+from tailwise.collection.labels.fair_sample import turn_of
+from tailwise.collection.labels.labels_file import LabelsFile
+from tailwise.collection.labels.matcher import Files, Identified, Matcher, keys_of
+from tailwise.collection.projections import SCENE, SUBJECT, View, subject_view
+from tailwise.data.capture.index import CaptureIndex
+from tailwise.data.manifest import Entry
 
 LEFT_OUT = UNLABELLED - 1
-# With wider features, a large pool would take too long to refresh.
-_MOST_WIDTH, _NARROWED = 512, 384
 _MOST_TEXT_IN_MEMORY = 2**22
 
 
-class Picture(NamedTuple):
-    path: str
-    digest: str = ""
-    group: str = ""
-    label: str = ""
+class Sample(NamedTuple):
+    """Some of the images, by which the views are fitted."""
+
+    features: Floats
+    labels: Indices | None  # None if nothing is labelled yet
+    subject_width: int  # the first columns tell classes apart
+    scene_width: int  # and the last ones tell scenes apart
 
 
-@dataclass(frozen=True)
-class Columns:
-    """Which of an encoder's columns tell classes apart, and which tell scenes apart."""
+class Labels(NamedTuple):
+    """What the labels file makes of a collection, at one moment."""
 
-    subject: slice
-    scene: slice
+    revision: object
+    size: int
+    decided: dict[int, Decision]  # by the images' numbers, oldest first
+    unplaced: list[Decision]  # about images that the collection lacks
+    renamed: Mapping[str, str]  # the present name of each of DATA's classes that has a new one
 
 
-class Gallery:
-    """One thread may add images while others read. An image keeps its number."""
+class Collection:
+    """One thread may add images while others read. An image keeps its number.
+
+    Paths and large matrices stay on disk, so an image takes little memory.
+    """
 
     def __init__(
         self,
-        classes: Sequence[str],
-        sample: Floats,
-        names: Sequence[str],
-        columns: Columns,
+        sample: Sample,
         room: int,
+        history: LabelsFile | None = None,
+        views: Mapping[str, View] = {},
     ) -> None:
-        """`sample` and `names` are some images' features and classes. `room` is for all images."""
-        self.classes, self.known = list(classes), 0
-        self.added: list[int] = []  # those of the run's images that its labels file brought
-        self.expected = self.seen = self.unreadable = 0
-        self._numbers = {name: number for number, name in enumerate(classes)}
-        self._columns, self._count = columns, 0
-        self._axes = main_axes(sample[:, columns.subject])
-        self.features = new_matrix(room, self.narrowed(sample[:1]).shape[1])
-        labels = np.array([self._numbers[name] for name in names])
-        self.scenes = Scenes(sample[:, columns.scene], labels, room)
-        self.within_class = distance_within_classes(self.narrowed(sample), labels)
-        self.test_scenes = self.scenes.points[:0]
-        self._labels = np.empty(room, np.int64)
-        self._keys = np.empty((3, room), np.int64)  # of each path, digest and group
-        self._ends = np.zeros(room + 1, np.int64)
+        """`room` is for all images. `views` are wanted beside those of subjects and scenes."""
+        self.history, self.scenes = history, SceneSpace(*sample[:2], sample.scene_width, room)
+        subject = subject_view(sample.features, sample.subject_width)
+        self.views = {SUBJECT: subject, SCENE: self.scenes.place, **views}
+        self.features = {
+            name: new_matrix(room, view(sample.features[:1]).shape[1])
+            for name, view in self.views.items()
+        }
+        self.within_class = usual_distance(subject(sample.features), sample.labels)
+        self.test_scenes = self.features[SCENE][:0]  # of images that must never be offered
+        self.groups, self.turns, self._given, self._places = np.empty((4, room), np.int64)
+        self._keys, self._spans = np.empty((3, room), np.int64), np.empty((room, 2), np.int64)
         self._text = tempfile.SpooledTemporaryFile(_MOST_TEXT_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._text.close)
-        self._lock = threading.Lock()
+        self._finder, self._bursts = BurstFinder(sample.scene_width, room), np.empty((2, 0), int)
+        self._classes: dict[str, int] = {}
+        self._files, self._lock, self._count, self._edits = Files(), threading.RLock(), 0, 0
+        self._matcher = (0, 0), Matcher(self._keys[:, :0])
+        self._labels = Labels(None, 0, {}, [], {})
 
     def __len__(self) -> int:
         return self._count
 
-    def narrowed(self, features: Floats) -> Floats:
-        subject = features[:, self._columns.subject]
-        return subject if self._axes is None else subject @ self._axes
-
-    def scene_of(self, features: Floats) -> Floats:
-        return self.scenes.place(features[:, self._columns.scene])
-
-    def add(self, pictures: Sequence[Picture], features: Floats) -> None:
-        """Labelled images come before all others."""
-        if not pictures:
-            return
-        rows = slice(self._count, self._count + len(pictures))
-        self.features[rows] = self.narrowed(features)
-        self._labels[rows] = [self._numbers[p.label] if p.label else UNLABELLED for p in pictures]
-        self._keys[:, rows] = np.array([[hash(text) for text in p[:3]] for p in pictures]).T
-        lines = [json.dumps(picture).encode() for picture in pictures]
-        with self._lock:
-            self._text.seek(start := int(self._ends[rows.start]))
-            self._text.write(b"".join(lines))
-            self._ends[1:][rows] = start + np.cumsum([len(line) for line in lines])
-        self.scenes.add(rows, features[:, self._columns.scene])
-        self.known += sum(bool(picture.label) for picture in pictures)
-        self._count = rows.stop
-
-    def picture(self, number: int) -> Picture:
+    def __getitem__(self, number: int) -> Entry:
+        """The image, with the label that DATA gives it, if any."""
         if not 0 <= number < self._count:
             raise IndexError(number)
-        start, end = self._ends[number : number + 2].tolist()
         with self._lock:
+            start, length = self._spans[number].tolist()
             self._text.seek(start)
-            return Picture(*json.loads(self._text.read(end - start)))
+            path, label, group, digest = json.loads(self._text.read(length))
+        return Entry(path, label, group, digest=digest)
+
+    def add(self, entries: Sequence[Entry], features: Floats, places: Indices) -> None:
+        """`places` are theirs in the `CaptureIndex` that `regroup` will be given."""
+        rows = np.arange(self._count, self._count + len(entries))
+        for name, view in self.views.items():
+            self.features[name][rows] = view(features)
+        self.scenes.add(rows, features)
+        self._finder.add(places, features)
+        self._places[rows] = places
+        self._describe(rows, entries)
+        self._count += len(entries)
+
+    def follow(self, entries: Sequence[Entry]) -> None:
+        """Take the paths and labels of DATA's images as they are now."""
+        with self._lock:
+            matches = self.matcher().find(entries)
+            pairs = sorted(zip(matches, entries, strict=True), key=lambda pair: pair[0].by_path)
+            now = {number: entry for match, entry in pairs for number in match.numbers}
+            given = self._given[: self._count]
+            given[given >= 0] = LEFT_OUT  # unless DATA still has them
+            self._describe(np.array([*now], np.int64), [*now.values()])
+            self._edits += 1
+
+    def regroup(self, captures: CaptureIndex) -> None:
+        """Find the bursts among the images that have been added. Call it in the adding thread."""
+        found, places = self._finder.find(captures), self._places[: self._count]
+        turns = np.arange(len(found.places))
+        self._bursts = np.stack(
+            [found.by_place(n, len(captures))[places] for n in (found.bursts, turns)]
+        )
+        self._edits += 1
+
+    def bursts(self, count: int) -> tuple[Indices, Indices]:
+        """Return each image's burst, and its position in the order of shooting.
+
+        An image that came after the last `regroup` is by itself, and far from any other.
+        """
+        known = self._bursts[:, :count]
+        alone = known.max(initial=0) + 1 + np.arange(count - known.shape[1])
+        return np.append(known[0], alone), np.append(known[1], alone * 64)
+
+    def given(self, count: int) -> tuple[list[str], Indices]:
+        """Return DATA's classes, and each image's place among them, if it has one."""
+        with self._lock:
+            return [*self._classes], self._given[:count].copy()
+
+    def labels(self) -> Labels:
+        """Lay the labels file over the images. This is quick unless another program changed it."""
+        with self._lock:
+            history, size = self.history, self._count
+            revision = history.revision() if history else None, self._edits
+            if self._labels[:2] != (revision, size):
+                decisions, renamed = (history.read(), history.renamed()) if history else ([], {})
+                self._labels = self.under(decisions)._replace(revision=revision, renamed=renamed)
+            return self._labels
+
+    def under(self, decisions: Sequence[Decision]) -> Labels:
+        size = self._count
+        pairs = list(zip(self.matcher().subjects(decisions), decisions, strict=True))
+        decided = {n: one for match, one in pairs for n in match.numbers if n < size}
+        return Labels(None, size, decided, [one for match, one in pairs if not match.numbers], {})
+
+    def find(self, wanted: Sequence[Identified]) -> list[int]:
+        """Return the number of each picture, or -1."""
+        return [match.numbers[0] if match.numbers else -1 for match in self.matcher().find(wanted)]
 
     def decision(self, number: int, label: str | None, why: str = "") -> Decision:
-        picture = self.picture(number)
-        return Decision(picture.path, label, picture.digest, picture.group, why)
+        entry = self[number]
+        return Decision(entry.path, label, entry.digest, entry.group, why)
 
-    def labels(self, count: int) -> Indices:
-        """The run's class numbers for the first `count` images."""
-        return self._labels[:count].copy()
+    def matcher(self) -> Matcher:
+        with self._lock:
+            if self._matcher[0] != (now := (self._count, self._edits)):
+                self._matcher = now, Matcher(self._keys[:, : now[0]].copy(), self._files)
+            return self._matcher[1]
 
-    def groups(self, count: int) -> Indices:
-        """A number for each image's group; 0 for none."""
-        return self._keys[2, :count]
-
-    def subjects(self, decisions: Sequence[Decision], count: int) -> list[int]:
-        """The image that each decision is about, by its path or else by its content; or -1."""
-        paths, digests = self._keys[:2, :count]
-        by_path = _places(paths, [hash(decision.path) for decision in decisions])
-        by_digest = _places(digests, [hash(decision.digest) for decision in decisions])
-        return [
-            named if named >= 0 and hash(decision.digest) in (0, digests[named]) else copy
-            for decision, named, copy in zip(decisions, by_path, by_digest, strict=True)
-        ]
-
-
-def _places(keys: NDArray[np.int64], wanted: list[int]) -> list[int]:
-    """The first place of each wanted key, or -1. Empty text has the key 0, and matches nothing."""
-    found = np.flatnonzero(np.isin(keys, np.array(wanted, np.int64)) & (keys != 0))[::-1]
-    places = dict(zip(keys[found].tolist(), found.tolist(), strict=True))
-    return [places.get(key, -1) for key in wanted]
-
-
-def main_axes(sample: Floats) -> Floats | None:
-    """The directions in which the sample varies most, made up to their number by random ones."""
-    if sample.shape[1] <= _MOST_WIDTH:
-        return None
-    centred = sample - sample.mean(0)
-    probes = np.random.default_rng(0).standard_normal((sample.shape[1], _NARROWED), np.float32)
-    spanned = centred.T @ (centred @ probes)
-    return np.linalg.qr(spanned + 1e-4 * (float(spanned.std()) or 1) * probes).Q
+    def _describe(self, rows: Indices, entries: Sequence[Entry]) -> None:
+        lines = [json.dumps([e.path, e.label, e.group, e.digest]).encode() for e in entries]
+        lengths, classes = np.array([*map(len, lines)], np.int64), self._classes
+        with self._lock:
+            starts = self._text.seek(0, 2) + lengths.cumsum() - lengths
+            self._text.write(b"".join(lines))
+            self._spans[rows], self._keys[:, rows] = (
+                np.stack([starts, lengths], 1),
+                keys_of(entries),
+            )
+            self.groups[rows] = [hash(entry.group) for entry in entries]  # 0 for none
+            self.turns[rows] = [turn_of(entry.digest) for entry in entries]
+            self._given[rows] = [
+                classes.setdefault(e.label, len(classes)) if e.label else UNLABELLED
+                for e in entries
+            ]

@@ -3,7 +3,7 @@
 import os
 import secrets
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -13,16 +13,16 @@ from urllib.parse import urlsplit
 from tailwise import console
 from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.config import data_options
-from tailwise.data.inputs import Inputs
-from tailwise.data.origin import Data
+from tailwise.data.origin import Several
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
-from tailwise.labelling.pool_reader import open_gallery
+from tailwise.labelling.project import Project, class_names
 from tailwise.prediction.options import PredictOptions
 from tailwise.review_page.opening import opened_in_browser
 from tailwise.review_page.serving import ADDRESS, listen, serving
 from tailwise.runs import run_writing
 from tailwise.runs.run import Run
+from tailwise.runs.run_folder import belongs_to_run
 from tailwise.shell import command_line
 from tailwise.signals import handling_stops
 
@@ -31,9 +31,12 @@ _SECONDS_FOR_POOL = 3
 
 
 def review(
-    run: PathLike,
-    pool: Data | Sequence[PathLike] | None = None,
+    run: Several,
+    pool: Several | None = None,
     *,
+    out: PathLike | None = None,
+    classes: str | Sequence[str] = (),
+    recipe: PathLike | None = None,
     labels: PathLike | None = None,
     gap: float | None = None,
     port: int | None = None,
@@ -43,10 +46,13 @@ def review(
 ) -> dict[str, Any]:
     """Serve a page for labelling `pool`, checking its answers and correcting the run's labels.
 
+    With no run yet, give only the pool. The page then trains the first run, in `out`.
+
     Prints the page's link, and serves until interrupted. Returns `labels`, the labels file's path,
     and `images`, the number of images that it has a decision about.
     """
-    with served(run, pool, labels, port, device, options, gap) as (link, file):
+    project = Project.open(run, pool, data_options(options), out, recipe)
+    with served(project, labels, port, device, gap, class_names(classes)) as (link, file):
         stopped = threading.Event()
         remote = "SSH_CONNECTION" in os.environ
         opening = opened_in_browser(link) if browser and not remote else nullcontext()
@@ -59,63 +65,63 @@ def review(
 
 @contextmanager
 def served(
-    run: PathLike,
-    pool: Any,
+    project: Project,
     labels: PathLike | None,
     port: int | None,
     device: str,
-    options: Mapping[str, Any],
     gap: float | None = None,
+    names: Sequence[str] = (),
 ) -> Iterator[tuple[str, LabelsFile]]:
     """Yields the page's link and its labels file. The pool is read while the page is in use."""
-    reading, trained, inputs = data_options(options), Run.open(run), None
-    answering = PredictOptions(gap=gap, device=device)
-    if pool is not None:
-        inputs = Inputs(pool, reading)
-    with listen(port, trained.folder) as listener, ExitStack() as ending:
-        file = _labels_file(trained, labels)
+    folder, answering = project.folder, PredictOptions(gap=gap, device=device)
+    if names and not project.pool:
+        raise TailwiseError("--classes looks for images in a pool. Give a folder of them too.")
+    with listen(port, folder) as listener, ExitStack() as ending:
+        file = _labels_file(project, labels)
 
         from tailwise.review_page.checking import Checking
         from tailwise.review_page.label_book import LabelBook
         from tailwise.review_page.retraining import Retraining
         from tailwise.review_page.routes import application
+        from tailwise.review_page.searching import Searching
 
-        noted = partial(run_writing.note_labels, trained.folder, file.path)
         with explain_exhaustion():
-            gallery, fill = open_gallery(trained, inputs, device, file.read())
-        book, retrainer = (
-            LabelBook(gallery, file, inputs is not None, noted),
-            Retraining(trained.folder, file.path),
-        )
-        token, stopped = secrets.token_hex(16), threading.Event()
-        again = command_line(["tailwise", "review", os.fspath(run), "POOL"])
-        checking = Checking(book, trained.folder, inputs, answering)
-        app = application(
-            book, retrainer, checking, {"run": trained.folder.name, "command": again}, token
-        )
-        read = partial(book.read_pool, partial(fill, stop=stopped.is_set))
-        (reader := threading.Thread(target=read, daemon=True)).start()
-        for last_first in (fill.warn_of_failures, reader.join, retrainer.stop, stopped.set):
+            reader = project.reader(file, device)
+        retrainer, stopped = Retraining(folder, file.path, project.recipe), threading.Event()
+        book = LabelBook(reader, retrainer.run, partial(run_writing.note_labels, folder, file.path))
+        checking = Checking(book, folder, project.pool, answering)
+        searching, token = Searching(book, names, device, stopped), secrets.token_hex(16)
+        shown = os.fspath(project.run.path if project.run else folder)
+        about = {"run": folder.name, "command": command_line(["tailwise", "review", shown, "POOL"])}
+        app = application(book, retrainer, checking, searching, about, token)
+        reading = threading.Thread(target=book.read_pool, args=(stopped.is_set,), daemon=True)
+        reading.start()
+        for last_first in (reader.warn_of_failures, reading.join, searching.join, retrainer.stop):
             ending.callback(last_first)
-        reader.join(_SECONDS_FOR_POOL)
+        ending.callback(stopped.set)
+        reading.join(_SECONDS_FOR_POOL)
+        if names:
+            searching.start()
         with serving(app, listener):
             yield f"http://{ADDRESS}:{listener.getsockname()[1]}/?token={token}", file
 
 
-def _labels_file(run: Run, given: PathLike | None) -> LabelsFile:
+def _labels_file(project: Project, given: PathLike | None) -> LabelsFile:
     """The one that was asked for, or else the run's own, or else a new one beside the run."""
-    earlier = run.newest_labels
-    file = LabelsFile.of(run, given or earlier or run.usual_labels)
+    run, file = project.run, project.labels_file(given)
     # The table of DATA itself is no labels file: the page would write in it.
-    for what, home in {"the run folder": run.folder, "the training data": Path(run.data)}.items():
+    homes = {"the run folder": project.folder}
+    homes |= {"the training data": Path(run.data)} if run and not run.is_from_labels else {}
+    homes |= {"another run": file.path} if belongs_to_run(file.path) else {}
+    for what, home in homes.items():
         if file.path.resolve().is_relative_to(home.resolve()):
             raise TailwiseError(
                 f"The page would save labels in {what}, as {file.path}. "
-                f"Give --labels a file outside it, such as {run.usual_labels}."
+                f"Give --labels a file outside it, such as {Run(project.folder).usual_labels}."
             )
     file.check_writable()
-    if earlier:
-        _keep_earlier_labels(LabelsFile.of(run, earlier), file, bool(given))
+    if (run and run.newest_labels) or project.labels.exists():
+        _keep_earlier_labels(project.labels_file(), file, bool(given))
     return file
 
 
@@ -129,7 +135,8 @@ def _keep_earlier_labels(earlier: LabelsFile, file: LabelsFile, given: bool) -> 
     if earlier.path.resolve() == file.path.resolve():
         return
     if not file.path.exists():
-        file.append(earlier.read())
+        renames = [row for row in earlier.rows() if row.renames]
+        file.append([*renames, *earlier.read()])
         console.note(f"{file.path} starts with the run's labels, copied from {earlier.path}.")
     elif lost := {d.path for d in earlier.read()} - {d.path for d in file.read()}:
         console.warn(

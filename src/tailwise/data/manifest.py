@@ -24,7 +24,7 @@ SPLIT_NAMES = {
 _NO_BREAK_SPACES = str.maketrans("\u00a0\u2007\u202f", "   ")
 _COLUMNS = (
     *("path", "label", "group", "split", "status", "reason", "fold", "digest"),
-    *("burst", "origin", "data_label", "unit"),
+    *("burst", "origin", "data_label", "unit", "drawn"),
 )
 
 
@@ -46,6 +46,12 @@ class Entry:
         ""  # shared with all that stays on its side of a split: see collection/grouping/units.py
     )
     data_label: str = ""  # the label that DATA gives it, if a labels file changed that
+    drawn: bool = False  # a labels file added it, and it was drawn at random and not chosen
+
+    @property
+    def is_chosen(self) -> bool:
+        """Whether it was picked for labelling, and so is no fair sample of anything."""
+        return self.origin == "added" and not self.drawn
 
     @property
     def status(self) -> str:
@@ -55,10 +61,11 @@ class Entry:
     def of_row(cls, row: Mapping[str, str]) -> "Entry":
         """From a row of manifest.csv, in any format."""
         texts: dict[str, Any] = {c: row.get(c, "") for c in _COLUMNS if c not in ("status", "fold")}
+        texts["drawn"] = bool(texts["drawn"])
         return cls(**texts, fold=int(row["fold"]) if row.get("fold") else None)
 
     def row(self) -> dict[str, Any]:
-        return {column: getattr(self, column) for column in _COLUMNS}
+        return {column: getattr(self, column) for column in _COLUMNS} | {"drawn": self.drawn or ""}
 
 
 @dataclass

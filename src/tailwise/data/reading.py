@@ -42,6 +42,11 @@ def read_training_data(
     _check(manifest, reader, data, decoded_later)
     if amend:
         amend(manifest)
+    return with_classes(manifest, data)
+
+
+def with_classes(manifest: ReadManifest, data: Data) -> Manifest:
+    """Refuse DATA of fewer than two classes, and leave out what could not be scored."""
     classes = manifest.class_counts()
     if len(classes) < 2:
         announce_contents(manifest)

@@ -4,10 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from tailwise.arrays import Indices
+from tailwise.arrays import Indices, components
 from tailwise.data.manifest import Entry
 
 FOLDS = 5
@@ -95,14 +93,14 @@ def unit_numbers(
         for kind in kinds
         if (name := getattr(entry, kind))
     ]
-    return _components(np.array(pairs, np.int64).reshape(-1, 2).T, len(entries))
+    return components(np.array(pairs, np.int64).reshape(-1, 2).T, len(entries))
 
 
 def joined(*numberings: Indices) -> Indices:
     """Equal numbers for images that share a number in any of these, or are tied through others."""
     rows, each = np.arange(len(numberings[0])), map(np.unique_all, numberings)
     firsts = [np.stack([rows, found.indices[found.inverse_indices]]) for found in each]
-    return _components(np.hstack(firsts), len(rows))
+    return components(np.hstack(firsts), len(rows))
 
 
 def shared_names(numbers: Indices, letter: str) -> list[str]:
@@ -112,11 +110,6 @@ def shared_names(numbers: Indices, letter: str) -> list[str]:
         names.setdefault(number, f"{letter}{len(names) + 1}") if sizes[number] > 1 else ""
         for number in numbers.tolist()
     ]
-
-
-def _components(ends: Indices, count: int) -> Indices:
-    ties = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (count, count))
-    return np.asarray(connected_components(ties, directed=False)[1], np.int64)
 
 
 def _units(entries: list[Entry], seed: int) -> list[Unit]:

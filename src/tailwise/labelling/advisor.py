@@ -1,29 +1,29 @@
 """Which images to look at next, and why."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from tailwise.arrays import (
-    Floats,
-    Indices,
-    descending,
-    slices,
-    top,
-)
-from tailwise.collection.collection import LEFT_OUT, Gallery
+from tailwise.arrays import Floats, Indices, Mask, descending, slices, top
+from tailwise.collection.collection import LEFT_OUT, Collection, Labels
 from tailwise.collection.image_set import UNLABELLED
-from tailwise.collection.labels.decisions import Decision
+from tailwise.collection.labels.fair_sample import DRAWN
+from tailwise.collection.projections import SUBJECT
 from tailwise.console import counted, some_of
 from tailwise.errors import TailwiseError
 from tailwise.labelling import strategies
+from tailwise.labelling.clusters import Clusters
+from tailwise.labelling.first_labels import FirstLabels
 from tailwise.labelling.picking import SAME_SCENE, Bursts, Picker
 from tailwise.labelling.quick_classifier import QuickClassifier
 
 _MOST_IN_A_KIND = 24
 _CHECKED_TOGETHER, _ROWS_AT_ONCE = 128, 4096
+
+
+Names = Mapping[str, Floats]  # how well each image fits each name; -inf where that is unknown
 
 
 class Pick(NamedTuple):
@@ -35,31 +35,32 @@ class Pick(NamedTuple):
 
 
 class Advisor:
-    """A gallery as it is now, under some decisions. It never changes, so threads may share it.
+    """A collection under its labels, as it is now. It never changes, so threads may share it.
 
     `skip` names images to pass over, with their bursts.
     """
 
     def __init__(
-        self, gallery: Gallery, decisions: Iterable[Decision] = (), only_these: bool = False
+        self, collection: Collection, now: Labels | None = None, clusters: Clusters | None = None
     ) -> None:
-        """With `only_these`, an image that the run added has no label unless they give it one."""
-        count, decisions = len(gallery), [d for d in decisions if d.label is not None]
-        self._gallery, labels = gallery, gallery.labels(count)
-        labels[gallery.added if only_these else []] = UNLABELLED
-        subjects = zip(gallery.subjects(decisions, count), decisions, strict=True)
-        decided = {number: decision.label for number, decision in subjects if number >= 0}
-        self._classes = [*dict.fromkeys([*gallery.classes, *filter(None, decided.values())])]
-        numbers: dict[str | None, int] = {name: n for n, name in enumerate(self._classes)}
-        self._decided = list(decided)
-        given = [numbers.get(label, LEFT_OUT) for label in decided.values()]
-        labels[self._decided] = given
-        self._labels, self._bursts = labels, Bursts(gallery, labels)
-        # If every image has been left out, the run's own labels are all that there is to go by.
-        fitted = labels if (labels >= 0).any() else gallery.labels(count)
-        self._quick = QuickClassifier(gallery.features[:count], fitted, len(self._classes))
-        sizes = np.bincount(labels[labels >= 0], minlength=len(self._classes))
-        self.counts = dict(zip(self._classes, sizes.tolist(), strict=True))
+        """`clusters` are those of an earlier advisor, which take a while to make."""
+        self.now = now = now or collection.labels()
+        given, labels = collection.given(now.size)
+        given = [now.renamed.get(name, name) for name in given]
+        decided = [decision.label or "" for decision in now.decided.values()]
+        self._classes = [*dict.fromkeys([*given, *filter(None, decided)])]
+        numbers = {name: number for number, name in enumerate(self._classes)}
+        in_data = labels >= 0
+        labels[in_data] = np.array([numbers[name] for name in given], np.int64)[labels[in_data]]
+        labels[[*now.decided]] = [numbers.get(label, LEFT_OUT) for label in decided]
+        self._collection, self._labels = collection, labels
+        self._bursts, features = Bursts(collection, labels), collection.features[SUBJECT]
+        self._quick = QuickClassifier(features[: now.size], labels, max(1, len(self._classes)))
+        self.counts = dict(zip(self._classes, self._quick.counts.tolist(), strict=False))
+        self.can_classify = self._quick.can_classify
+        self.first = FirstLabels(collection, self._bursts, labels, clusters)
+        # Without DATA, nothing else finds the pile's kinds or scores a model fairly.
+        self._from_nothing = not in_data.any()
 
     def label_of(self, number: int) -> str | None:
         """Its class; empty if it is left out; None if it has no label."""
@@ -67,13 +68,15 @@ class Advisor:
         return None if label == UNLABELLED else "" if label == LEFT_OUT else self._classes[label]
 
     def describe(self, number: int, why: str = "") -> Pick:
-        if number >= len(self._labels):  # it has arrived since
+        if number >= len(self._labels) or not self.can_classify:  # it may have come since
             return Pick(number, "", 0.0, why)
         name = self._classes[self._quick.best[number]]
         return Pick(number, name, float(self._quick.confidence[number]), why)
 
     def alternatives(self, numbers: Sequence[int], most: int = 3) -> list[list[tuple[str, float]]]:
         """For each image, its likeliest classes with their probabilities."""
+        if not self.can_classify:
+            return [[] for _ in numbers]
         here = [number for number in numbers if number < len(self._labels)]
         probabilities = self._quick.probabilities(np.array(here, np.int64))
         values, places = top(probabilities, min(most, int((self._quick.counts > 0).sum())))
@@ -83,9 +86,15 @@ class Advisor:
         }
         return [found.get(number, []) for number in numbers]
 
-    def suggest(self, count: int, skip: Iterable[int] = ()) -> list[Pick]:
-        """Images for the smallest classes, mixed with one of each possible new class."""
-        picker = Picker(self._bursts, skip)
+    def suggest(
+        self, count: int, skip: Iterable[int] = (), names: Names | None = None
+    ) -> list[Pick]:
+        """Pick images for the smallest classes, mixed with one of each possible new class.
+
+        With no DATA, some cover the pile and some are drawn at random. The likeliest image of each
+        of `names` that has none comes first.
+        """
+        picker, first = Picker(self._bursts, skip := list(skip)), self.first
 
         def filling(sure: bool) -> Iterator[Pick]:
             for row in strategies.small_classes_first(self._quick, picker.rows, picker.take, sure):
@@ -96,7 +105,22 @@ class Advisor:
             for cluster in self._clusters(picker)
             if picker.take(row := int(cluster[0]))
         )
-        return list(islice(_in_turn([strange, filling(sure=True), filling(sure=False)]), count))
+        queues = [strange, filling(sure=True), filling(sure=False)]
+        queues = queues if self.can_classify else []
+        wanted = {name: fit for name, fit in (names or {}).items() if not self.counts.get(name)}
+        named = [pick for pick in (next(q, None) for q in _by_name(picker, wanted)) if pick]
+        if not self._from_nothing:
+            return list(islice(chain(named, _in_turn(queues)), count))
+        covering = (
+            self.describe(row, why)._replace(strange=True)
+            for row, why in first.covering(count, picker.take, [pick.number for pick in named])
+        )
+        drawn = (self.describe(row, DRAWN) for row in first.drawn(skip))
+        return first.with_draws(chain(named, _in_turn([covering, *queues])), drawn, count)
+
+    def named(self, names: Names, count: int, skip: Iterable[int] = ()) -> list[Pick]:
+        """Pick the images that best fit each name or description, in turn."""
+        return list(islice(_in_turn(_by_name(Picker(self._bursts, skip), names)), count))
 
     def unlabelled(self) -> Indices:
         return np.flatnonzero(self._labels == UNLABELLED)
@@ -106,7 +130,7 @@ class Advisor:
 
         What was taken for one burst may be several subjects, and none must be out of reach.
         """
-        rows, tested = _without(self.unlabelled(), skip), self._gallery.test_scenes
+        rows, tested = _without(self.unlabelled(), skip), self._collection.test_scenes
         fair = (
             row
             for some in (rows[part] for part in slices(len(rows), _CHECKED_TOGETHER))
@@ -123,7 +147,7 @@ class Advisor:
         self, numbers: Sequence[int], count: int, skip: Iterable[int] = (), labelled: bool = False
     ) -> list[Pick]:
         """The unlabelled images that are nearest to these; or the labelled ones."""
-        features, passed = self._gallery.features[list(numbers)], [*skip, *numbers]
+        features, passed = self._collection.features[SUBJECT][list(numbers)], [*skip, *numbers]
         example = "the chosen image" if len(numbers) == 1 else "one of the chosen images"
         if not labelled:
             return self.search((), {example: features}, count, passed)
@@ -158,6 +182,8 @@ class Advisor:
 
     def new_kinds(self, count: int, skip: Iterable[int] = ()) -> list[list[Pick]]:
         """Clusters that are unlike every class, the strangest first."""
+        if not self.can_classify:
+            return []
         picker = Picker(self._bursts, skip)
         kinds = (
             [
@@ -169,15 +195,27 @@ class Advisor:
         )
         return list(islice((kind for kind in kinds if len(kind) > 1), count))
 
-    def doubtful(self, count: int, skip: Iterable[int] = ()) -> list[Pick]:
-        """Labelled images that look like another class, and that no decision has settled."""
-        rows = _without(self._quick.labelled, [*self._decided, *skip])
-        found = strategies.doubtful_labels(self._quick, rows)
+    def doubtful(
+        self, count: int, skip: Iterable[int] = (), of_run: Mapping[int, tuple[str, str]] = {}
+    ) -> list[Pick]:
+        """List the labelled images that look like another class, and that nobody has settled.
+
+        `of_run` has the label and the answer of each image that the run doubts. Those come first.
+        """
+        in_data = self._collection.given(self.now.size)[1] >= 0
+        passed = {*skip, *(number for number in self.now.decided if in_data[number])}
+        picks = {
+            number: Pick(number, answer, 0.0, "")
+            for number, (label, answer) in of_run.items()
+            if number not in passed and self.label_of(number) == label != answer
+        }
+        if self.can_classify:
+            rows = _without(self._quick.labelled, [*self.now.decided, *passed, *picks])
+            found = strategies.doubtful_labels(self._quick, rows)[:count].tolist()
+            picks |= {number: self.describe(number) for number in found}
         return [
-            pick._replace(
-                why=f"Labelled '{self.label_of(pick.number)}', but looks like '{pick.suggested}'."
-            )
-            for pick in map(self.describe, found[:count].tolist())
+            pick._replace(why=f"Labelled '{self.label_of(n)}', but looks like '{pick.suggested}'.")
+            for n, pick in islice(picks.items(), count)
         ]
 
     def examples(self, name: str, count: int) -> list[int]:
@@ -197,6 +235,10 @@ class Advisor:
     def burst(self, number: int) -> list[int]:
         """The other images of its scene, in the order of their files."""
         return self._bursts.mates(number) if number < len(self._labels) else []
+
+    def position(self, number: int) -> int:
+        """Return the image's place in the order of shooting."""
+        return int(self._bursts.positions[min(number, len(self._labels) - 1)])
 
     def _members(self, name: str) -> tuple[Indices, Floats]:
         """A class's images, and how typical of it each is, by its number."""
@@ -236,7 +278,7 @@ def check_classes(names: Sequence[str], classes: Sequence[str]) -> None:
     if unknown := [name for name in names if name not in classes]:
         raise TailwiseError(
             f"There is no class {some_of(unknown)}. The classes are {some_of(classes, 30)}. "
-            "To look for a new one, give pictures of it with --like."
+            "To look for a new one, give its name to --classes, or pictures of it to --like."
         )
 
 
@@ -244,11 +286,24 @@ def _without(rows: Indices, numbers: Iterable[int]) -> Indices:
     return rows[~np.isin(rows, list(numbers))]
 
 
-def _best_first(picker: Picker, merit: Floats) -> Iterator[int]:
-    rows = picker.rows[descending(merit[picker.rows])]
+def _best_first(picker: Picker, merit: Floats, known: Mask | None = None) -> Iterator[int]:
+    rows = picker.rows if known is None else picker.rows[known[picker.rows]]
+    rows = rows[descending(merit[rows])]
     for start in range(0, len(rows), _CHECKED_TOGETHER):
         picker.expect(some := rows[start : start + _CHECKED_TOGETHER])
         yield from filter(picker.take, some.tolist())
+
+
+def _by_name(picker: Picker, names: Names) -> list[Iterator[Pick]]:
+    """Queue each name's images: those that fit it better than any other name come first."""
+    best = np.max([*names.values()], 0) if names else np.empty(0)
+
+    def fitting(name: str, fit: Floats) -> Iterator[Pick]:
+        why = f"Among the images that best fit the words '{name}'."
+        rows = _best_first(picker, fit + (fit == best), np.isfinite(fit))
+        return (Pick(row, name, 0.0, why) for row in rows)
+
+    return [fitting(*item) for item in names.items()]
 
 
 def _in_turn(queues: Sequence[Iterator[Pick]]) -> Iterator[Pick]:

@@ -8,18 +8,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tailwise.arrays import (
-    Floats,
-    Indices,
-    Mask,
-    descending,
-    slices,
-)
-from tailwise.collection.collection import Gallery
-from tailwise.collection.grouping.closeness import MOST_IN_BURST, Closeness, distance
+from tailwise.arrays import Floats, Indices, Mask, descending, slices
+from tailwise.collection.collection import Collection
+from tailwise.collection.grouping.closeness import Closeness, distance
 from tailwise.collection.grouping.links import SAME_SUBJECT
 from tailwise.collection.image_set import UNLABELLED
+from tailwise.collection.projections import SCENE, SUBJECT
 
+# A longer chain, or a larger group, is a site: its images may show anything.
+MOST_IN_BURST = 30
 # In the units of `Closeness`. Passing over an image for this round costs less than for good.
 SAME_SCENE, _NEAR_A_PICK = 0.5, 0.75
 _NEAR_IN_SEQUENCE = 1.5  # between neighbouring files, in a pool that is mostly bursts
@@ -29,25 +26,25 @@ _FILES_SEARCHED = 2048  # on each side of an image, for the rest of its burst
 
 
 class Bursts:
-    """The bursts among a gallery's first images, and which of those are still to be offered."""
+    """The bursts among a collection's first images, and which of those are still to be offered."""
 
-    def __init__(self, gallery: Gallery, labels: Indices) -> None:
+    def __init__(self, collection: Collection, labels: Indices) -> None:
         count = len(labels)
-        self.points = gallery.scenes.points[:count]
-        self.closeness = Closeness(gallery.scenes, count)
-        groups = gallery.groups(count)
+        self.points = collection.features[SCENE][:count]
+        self.closeness = Closeness(collection.scenes, self.points)
+        found, self.positions = collection.bursts(count)
+        groups = collection.groups[:count]
         _, first, group, sizes = np.unique_all(groups)
         # Groups that the user gave are believed before the bursts that were found.
         given = (groups != 0) & (sizes[group] <= MOST_IN_BURST)
-        self.numbers = np.where(given, count + first[group], gallery.scenes.bursts(count))
+        self.numbers = np.where(given, count + first[group], _in_parts(found, self.positions))
         # Of the bursts that were found. Groups that were given leave nothing to guess.
-        frames = np.sort(
-            np.where(given, 1, np.bincount(self.numbers)[self.numbers])[gallery.known :]
-        )
+        lengths = np.where(given, 1, np.bincount(self.numbers)[self.numbers])
+        frames = np.sort(lengths[collection.given(count)[1] == UNLABELLED])
         mostly_bursts = len(frames) and frames[(len(frames) - 1) // 2] > 1
         self.usual_length = int(frames[3 * len(frames) // 4]) if mostly_bursts else 1
         decided = np.flatnonzero(labels != UNLABELLED)
-        self._gallery, self._given, self._sizes = gallery, given, np.bincount(self.numbers)
+        self._collection, self._given, self._sizes = collection, given, np.bincount(self.numbers)
         self._decided, self._seen = decided, self.points[decided]
         self.unspent = ~self.with_frames(decided)
 
@@ -71,8 +68,9 @@ class Bursts:
         # An animal changes as it moves, so the files around it are shown whatever they hold.
         own = np.full(len(together), number)
         together = together[self._beside(together, own) | self._same_subject(together, own)]
-        nearest = together[abs(together - number).argsort(kind="stable")[: 2 * MOST_IN_BURST]]
-        return sorted(set(nearest.tolist()) - {number})
+        steps = abs(self.positions[together] - self.positions[number])
+        nearest = together[steps.argsort(kind="stable")[: 2 * MOST_IN_BURST]]
+        return sorted(set(nearest.tolist()) - {number}, key=self.positions.__getitem__)
 
     def one_of_each(self, rows: Indices, preference: Floats) -> Indices:
         """Of each burst among `rows`, the image for which `preference` is highest."""
@@ -84,7 +82,7 @@ class Bursts:
         return (self.closeness.nearest(rows, self._seen) < within) | self.tested(rows, within)
 
     def tested(self, rows: Indices, within: float = SAME_SCENE) -> Mask:
-        return self.closeness.nearest(rows, self._gallery.test_scenes) < within
+        return self.closeness.nearest(rows, self._collection.test_scenes) < within
 
     def labelled(self, rows: Indices) -> Mask:
         """Whether each surely shows what a labelled image shows."""
@@ -96,16 +94,25 @@ class Bursts:
     def _beside(self, these: Indices, those: Indices) -> Mask:
         """Whether they seem to be of one burst, and their files lie together too."""
         numbers = self.numbers[these]
-        near = abs(these - those) < self._sizes[numbers]
+        near = abs(self.positions[these] - self.positions[those]) < self._sizes[numbers]
         return np.asarray(near & (numbers == self.numbers[those]))
 
     def _same_subject(self, these: Indices, those: Indices) -> Mask:
-        features, gaps = self._gallery.features, np.empty(len(these))
+        features, gaps = self._collection.features[SUBJECT], np.empty(len(these))
         for some in slices(len(these), _PAIRS_AT_ONCE):
             gaps[some] = distance(features[these[some]], features[those[some]])
         joined, beside = self.numbers[these] == self.numbers[those], self._beside(these, those)
-        most = np.where(beside, _SUBJECT_IN_SEQUENCE, SAME_SUBJECT) * self._gallery.within_class
+        most = np.where(beside, _SUBJECT_IN_SEQUENCE, SAME_SUBJECT) * self._collection.within_class
         return np.asarray((gaps <= most) | (joined & self._given[these]))
+
+
+def _in_parts(bursts: Indices, positions: Indices) -> Indices:
+    """Number the bursts again, with each long one cut into parts."""
+    order, places = np.lexsort((positions, bursts)), np.arange(len(bursts))
+    starts = bursts[order].searchsorted(bursts[order])
+    parts = np.empty_like(order)
+    parts[order] = places - (places - starts) % MOST_IN_BURST
+    return parts
 
 
 class Picker:
@@ -144,5 +151,6 @@ class Picker:
 
     def _is_near_a_pick(self, row: int) -> bool:
         closeness = self._bursts.closeness(np.array([row]), self._taken)[0]
-        beside = abs(self._rows_taken - row) < self._bursts.usual_length
+        positions = self._bursts.positions
+        beside = abs(positions[self._rows_taken] - positions[row]) < self._bursts.usual_length
         return bool((closeness < np.where(beside, _NEAR_IN_SEQUENCE, _NEAR_A_PICK)).any())

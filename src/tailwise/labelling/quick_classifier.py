@@ -17,7 +17,7 @@ from tailwise.arrays import (
     sums_by,
     with_value,
 )
-from tailwise.learning.learners.closed_form import closed_form
+from tailwise.learning.learners.closed_form import centring_head, closed_form
 
 _MOST_FITTED, _MOST_COMPARED = 16_384, 4096
 _SCORES_AT_ONCE = 2**21
@@ -44,7 +44,10 @@ class QuickClassifier:
         fitted, compared = (
             rows[sample_per_class(labels[rows], n)] for n in (_MOST_FITTED, _MOST_COMPARED)
         )
-        self._head = closed_form(features[fitted], labels[fitted], classes)
+        if self.can_classify:
+            self._head = closed_form(features[fitted], labels[fitted], classes)
+        else:  # all that it can do is to compare images
+            self._head = centring_head(features[:: 1 + len(features) // _MOST_COMPARED], classes)
         self._step = max(1, _SCORES_AT_ONCE // max(classes, features.shape[1]))
         self.sums = np.zeros((classes, features.shape[1]), np.float32)
         for some in (rows[part] for part in slices(len(rows), self._step)):
@@ -66,6 +69,10 @@ class QuickClassifier:
             others = with_value(cosines, self.best[part], -2)
             self.rival[part], self.margin[part] = others.argmax(1), self.fit[part] - others.max(1)
         self.confidence = np.exp(self.scale * self.fit - self._log_total).clip(max=1)
+
+    @property
+    def can_classify(self) -> bool:
+        return int(np.count_nonzero(self.counts)) > 1
 
     def directions(self, features: Floats) -> Floats:
         """Unit vectors, in the coordinates in which every class is about round."""

@@ -12,8 +12,9 @@ from tailwise.answers.taxa import NO_TAXON, TAXON_FIELDS
 from tailwise.collection.features.extraction import Chunk
 from tailwise.collection.labels.decisions import Decision
 from tailwise.collection.labels.labels_file import LabelsFile
+from tailwise.collection.labels.matcher import Files, Matcher, keys_of
 from tailwise.config import NONE, DataOptions
-from tailwise.data.paths.identities import identities
+from tailwise.data.manifest import Entry
 from tailwise.errors import TailwiseError
 from tailwise.files import PathLike
 from tailwise.prediction.stream import Job
@@ -36,37 +37,29 @@ def labels_for(run: Run, given: PathLike | None, reading: DataOptions) -> Labels
             "give --labels none for the model's own answers."
         )
     root = reading.root if given else ""  # the run's own labels are not about this input's folder
-    if not run.has_config:
-        return LabelsFile(path, reading.encoding, root=root)
-    return LabelsFile(path, reading.encoding or run.options.encoding, run, root)
+    return run.labels_file(path, reading.encoding, root)
 
 
 class Checks:
-    """Finds the label of an image: by its path while that holds the same picture, or by content."""
+    """Finds a person's answer for each image of a stream."""
 
     def __init__(self, decisions: Sequence[Decision]) -> None:
-        now = identities([decision.path for decision in decisions if not decision.digest])
-        self._by_path: dict[tuple[str, str], str] = {}
-        self._by_digest: dict[str, str] = {}
-        for decision in decisions:
-            if digest := now[decision.path].digest if decision.path in now else decision.digest:
-                # An image that was left out of training has no answer from a person.
-                label = decision.label or ""
-                self._by_path[decision.path, digest] = self._by_digest[digest] = label
-        self.classes = sorted(set(self._by_path.values()) - {""})
+        # An image that was left out of training has no answer from a person.
+        self._labels = [decision.label or "" for decision in decisions]
+        self._matcher = Matcher(keys_of(Files().identify(decisions)))
+        self.classes = sorted(set(self._labels) - {""})
 
     def marking(self, chunks: Iterable[Chunk[Job]]) -> Iterator[Chunk[Job]]:
         for chunk in chunks:
-            jobs = [
-                job._replace(label=self._label(job.location, digest) * (failure in ("", NO_BOX)))
-                for job, digest, failure in zip(
-                    chunk.items, chunk.digests, chunk.failures, strict=True
-                )
+            jobs = list(chunk.items)
+            read = [
+                n for n, d in enumerate(chunk.digests) if d and chunk.failures[n] in ("", NO_BOX)
             ]
+            images = [Entry(jobs[n].location, "", digest=chunk.digests[n]) for n in read]
+            for number, match in zip(read, self._matcher.find(images), strict=True):
+                if match.numbers:
+                    jobs[number] = jobs[number]._replace(label=self._labels[match.numbers[-1]])
             yield replace(chunk, items=jobs)
-
-    def _label(self, location: str, digest: str) -> str:
-        return self._by_path.get((location, digest), self._by_digest.get(digest, ""))
 
 
 def with_check(record: Record, label: str, answering: Answering) -> Record:

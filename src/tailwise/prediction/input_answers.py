@@ -10,6 +10,7 @@ import numpy as np
 from tailwise import console
 from tailwise.answers.discarding import Discarding
 from tailwise.answers.records import FIELDS, Record
+from tailwise.collection.grouping.finder import BurstFinder
 from tailwise.config import NONE
 from tailwise.data.capture.index import CaptureIndex, Shot
 from tailwise.data.capture.times import time_cell
@@ -21,10 +22,9 @@ from tailwise.prediction.checks import CHECK_FIELDS, Checks, labels_for, with_ch
 from tailwise.prediction.options import PredictOptions
 from tailwise.prediction.predictor import Predictor
 from tailwise.prediction.stream import Job, Scored, Stream
-from tailwise.prediction.unit_finder import UnitFinder
 from tailwise.prediction.visits.counting import Totals, count_classes
 from tailwise.prediction.visits.group_answers import Groups
-from tailwise.prediction.visits.input_units import Units, find_units
+from tailwise.prediction.visits.input_units import Units, find_units, watched
 from tailwise.prediction.whole_frames import check_boxes, needs_a_box
 from tailwise.prediction.writers.camtrap_dp import DEPLOYMENT
 from tailwise.prediction.writers.timelapse import timelapse_fields
@@ -167,9 +167,8 @@ class InputAnswers(ExitStack):
         if not grouped:
             return self._stream.scored(chunks), None
         within_groups = self.gap is not None or bool(self.discarding)
-        with UnitFinder(self.captures, self._predictor.encoder.widths[-1], within_groups) as finder:
-            scored = self._stream.scored(finder.watching(chunks))
-            units = find_units(
-                scored, self.answering, self.classes, finder, self.gap, self.discarding
-            )
+        finder = BurstFinder(self._predictor.encoder.widths[-1], len(self.captures))
+        scored = self._stream.scored(watched(chunks, finder, within_groups))
+        found = finder.find(self.captures)
+        units = find_units(scored, self.answering, self.classes, found, self.gap, self.discarding)
         return self._stream.replay(), units

@@ -20,7 +20,7 @@ from tailwise.report.wording import confidence
 from tailwise.review_page.label_book import LabelBook
 from tailwise.review_page.messages import Json
 from tailwise.review_page.queues import PICKS, Shelf
-from tailwise.review_page.results import model_id
+from tailwise.review_page.results import NO_MODEL, model_id
 from tailwise.runs.run import Run
 
 TABLES = ("images", "groups")
@@ -30,7 +30,7 @@ _SECONDS_TO_WAIT = 2  # after which the page says that it is waiting, and asks a
 @dataclass(frozen=True)
 class _Answers:
     queue: CheckingQueue
-    numbers: list[int]  # each image's in the gallery; -1 if the page may not show it
+    numbers: list[int]  # each image's in the collection; -1 if the page may not show it
     digests: list[str]
 
 
@@ -90,6 +90,8 @@ class Checking:
 
     def _answers(self) -> _Answers | None:
         """Those of the run's present model, which are worked out when first asked for."""
+        if not self._book.run.id:
+            raise TailwiseError(NO_MODEL)
         if not self._pool or self._book.reading:
             return None
         with self._lock:
@@ -106,14 +108,14 @@ class Checking:
         return found
 
     def _answer(self, pool: Inputs, model: str) -> None:
-        gallery, options = self._book.gallery, self._options
+        collection, options = self._book.collection, self._options
         try:
             queue = CheckingQueue.of(Run(self._folder), pool, options.gap, options.device)
             paths = [os.path.abspath(location) for location in queue.locations]
             known = identities(paths)
             digests = [known[path].digest if path in known else "" for path in paths]
             images = [Decision(p, None, digest) for p, digest in zip(paths, digests, strict=True)]
-            self._found[model] = _Answers(queue, gallery.subjects(images, len(gallery)), digests)
+            self._found[model] = _Answers(queue, collection.find(images), digests)
         except (TailwiseError, OSError, MemoryError) as error:
             self._found[model] = f"The pool could not be answered. {error}"
 

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from tailwise.answers.taxa import USUAL_CONFIDENCE, Taxa
+from tailwise.errors import TailwiseError
 from tailwise.model.model import Model
 from tailwise.prediction.explain.explainer import Explainer
 from tailwise.prediction.predictor import Predictor
 from tailwise.report.explanations import view_of
 from tailwise.review_page.messages import Json
-from tailwise.review_page.results import model_id
+from tailwise.review_page.results import NO_MODEL, model_id
 from tailwise.runs.run import Run
 
 
@@ -33,7 +34,7 @@ class Explaining:
 
     def taxon(self, guesses: list[Json]) -> Json | None:
         """Where the page's guesses are sure of a wider taxon, but not of one class."""
-        if not (guesses and (taxonomy := self._model().taxonomy)):
+        if not (guesses and model_id(self._folder) and (taxonomy := self._model().taxonomy)):
             return None
         names = [guess["name"] for guess in guesses]
         taxa, first = Taxa(taxonomy.of_classes(names), names), np.zeros(1, np.int64)
@@ -43,7 +44,8 @@ class Explaining:
 
     def _model(self) -> Model:
         with self._lock:
-            now = model_id(self._folder)
+            if not ((now := model_id(self._folder)) or self._read):
+                raise TailwiseError(NO_MODEL)
             if not self._read or (now and now != self._read[0]):
                 self._read = now, Run(self._folder).model()
             return self._read[1]

@@ -1,21 +1,22 @@
-"""The images under review, with the labels file laid over them. The file is the only record."""
+"""The page's view of a collection: ids for its images, saving, and the advice of the moment."""
 
 import re
 import secrets
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from starlette.exceptions import HTTPException
 
-from tailwise.collection.collection import Gallery
+from tailwise.collection.collection import Labels
 from tailwise.collection.labels.decisions import Decision
 from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.console import counted
 from tailwise.errors import TailwiseError
 from tailwise.labelling.advisor import Advisor
-from tailwise.labelling.pool_reader import not_in_place
+from tailwise.labelling.pool_reader import PoolReader, not_in_place
+from tailwise.labelling.project import as_in_data
 from tailwise.review_page.messages import Change, Json
 from tailwise.review_page.results import Results
 
@@ -25,58 +26,66 @@ _ID = re.compile(r"([0-9]{1,12})-([0-9a-f]{32})")
 class LabelBook:
     """Safe to call from many threads. Saving never waits for the queues to be refreshed."""
 
-    def __init__(
-        self, gallery: Gallery, file: LabelsFile, has_pool: bool, on_saved: Callable[[], None]
-    ) -> None:
-        self._on_saved = on_saved
-        self.gallery, self.file, self.has_pool = gallery, file, has_pool
-        self.reading, self._pool_failure = has_pool, ""
+    def __init__(self, reader: PoolReader, run: Results, on_saved: Callable[[], None]) -> None:
+        self._reader, self.collection, self.run = reader, reader.collection, run
+        self.has_pool = self.reading = bool(reader.total)
+        self._on_saved, self._pool_failure, self._pool_start = on_saved, "", len(self.collection)
         self._labels_lock, self._advisor_lock = threading.RLock(), threading.Lock()
-        self._stamp: Hashable = None
-        self._decisions: list[Decision] = []
-        self._revision = ""
         self._advisor: Advisor | None = None
-        self._advised = ("", 0)  # the revision and the number of images that the advisor knows
-        self._pool_start = len(gallery)
-        self._placed: tuple[Hashable, dict[int, Decision], list[Decision]] = (None, {}, [])
-        self._tallied: tuple[Hashable, Json] = (None, {})
+        self._tallied: tuple[Labels | None, Json] = (None, {})
+        self._revision: tuple[object, str] = (None, "")
 
-    def read_pool(self, fill: Callable[[], None]) -> None:
+    @property
+    def file(self) -> LabelsFile:
+        assert self.collection.history
+        return self.collection.history
+
+    def read_pool(self, stop: Callable[[], bool]) -> None:
         try:
-            fill()
+            self._reader.read(stop=stop)
         except (TailwiseError, OSError, MemoryError) as error:
             self._pool_failure = f" The rest could not be read: {error}"
         finally:
             with suppress(TailwiseError, OSError):  # retraining tries again, and says why not
                 self.record_moves()
-            self.reading = False
+            self.reading, self._tallied = False, (None, {})
+
+    def follow(self, run: Results) -> None:
+        """Take DATA's classes, and the meaning of the labels, from a run that is new."""
+        with self._labels_lock:
+            if run.id == self.run.id or not (opened := run.opened):
+                return
+            self.run, self._tallied = run, (None, {})
+            entries = [e for e in as_in_data(opened) if not e.reason and e.origin != "added"]
+            if not not_in_place(entries):  # or it is an older run, from before DATA changed
+                self.collection.history = opened.labels_file(self.file.path)
+                self.collection.follow([entry for entry in entries if entry.split != "test"])
 
     def record_moves(self) -> None:
         """Tell the file of labelled pictures that only the pool has found again, for training."""
         with self._labels_lock:
             moved = {
-                number: earlier
-                for number, earlier in self.standing().items()
-                if number >= self._pool_start and earlier.path != self.gallery.picture(number).path
+                earlier: number
+                for number, earlier in reversed(self.standing().items())
+                if number >= self._pool_start and earlier.path != self.collection[number].path
             }
-            lost, new = not_in_place([*moved.values()]), []
-            for number, earlier in moved.items():
+            lost, new = not_in_place([*moved]), []
+            for earlier, number in reversed(moved.items()):
                 if earlier.path in lost:
-                    now = self.gallery.decision(number, earlier.label, earlier.why)
+                    now = self.collection.decision(number, earlier.label, earlier.why)
                     new += [replace(earlier, label=None, why=""), now]
             if new:
                 self.file.append(new)
 
     def id_of(self, number: int) -> str:
         """Numbers may differ after a restart. The digest keeps an open tab on its own image."""
-        return f"{number}-{self.gallery.picture(number).digest}"
+        return f"{number}-{self.collection[number].digest}"
 
     def find(self, id: str) -> int | None:
         if not (parts := _ID.fullmatch(id)):
             return None
-        number, size = int(parts[1]), len(self.gallery)
-        if number >= size or self.id_of(number) != id:
-            (number,) = self.gallery.subjects([Decision("", None, parts[2])], size)
+        if (number := int(parts[1])) >= len(self.collection) or self.id_of(number) != id:
+            (number,) = self.collection.find([Decision("", None, parts[2])])
         return number if number >= 0 else None
 
     def number_of(self, id: str) -> int:
@@ -88,34 +97,34 @@ class LabelBook:
         raise HTTPException(404, "That image is neither in the run nor in the pool.")
 
     def standing(self) -> dict[int, Decision]:
-        """The decisions about the gallery's images, oldest first."""
-        return self._place()[1]
+        """The decisions about the collection's images, oldest first."""
+        return self.collection.labels().decided
 
     def advisor(self, fresh: bool = True) -> Advisor:
         """Unless `fresh`, the last one will do."""
         if self._advisor and not fresh:
             return self._advisor
         with self._advisor_lock:
-            revision, decisions = self._read()
-            if not self._advisor or self._advised != (revision, len(self.gallery)):
-                known = revision, len(self.gallery)
-                self._advisor = Advisor(self.gallery, decisions, only_these=True)
-                self._advised = known
-            return self._advisor
+            now, last = self.collection.labels(), self._advisor
+            if not last or last.now is not now:
+                last = self._advisor = Advisor(
+                    self.collection, now, last.first.made if last else None
+                )
+            return last
 
     def save(self, changes: Sequence[Change]) -> Json:
         """Returns once they are on disk. A change to what another tab has decided is refused."""
         numbers = [self.number_of(change.id) for change in changes]
         with self._labels_lock:
             standing, new, refused, applied = self.standing(), [], 0, []
-            labels = {number: decision.label for number, decision in standing.items()}
+            labels = {number: standing[number].label for number in numbers if number in standing}
             for number, change in zip(numbers, changes, strict=True):
                 now = labels.get(number)
                 applied.append(now == change.was != change.label)
                 if not applied[-1]:
                     refused += now != change.label
                     continue
-                decision = self.gallery.decision(number, change.label, change.why)
+                decision = self.collection.decision(number, change.label, change.why)
                 # The file may know this image by the name of a copy, whose row must not stand.
                 if (earlier := standing.get(number)) and earlier.path != decision.path:
                     new.append(replace(earlier, label=None, why=""))
@@ -126,57 +135,55 @@ class LabelBook:
                 self._on_saved()
         return {"applied": applied, "refused": refused}
 
-    def state(self, run: Results, revision_seen: object, watched: Sequence[str]) -> Json:
+    def rename(self, old: str, new: str | None) -> None:
+        """Give a class another name, which merges it with any class of that name. None undoes."""
+        with self._labels_lock:
+            if new is not None and old not in (one["name"] for one in self._tally()["classes"]):
+                raise HTTPException(400, f"There is no class '{old}' any more.")
+            if old != new:
+                self.file.append([Decision("", new, renames=old)])
+                self._on_saved()
+
+    def state(self, revision_seen: object, watched: Sequence[str]) -> Json:
         """With the labels of the `watched` images, and the classes unless the page has them."""
         numbers, pool = {id: self.find(id) for id in watched}, self._pool()
         with self._labels_lock:
-            moment, standing, unplaced = self._place()
-            revision = f"{self._revision}-{run.id}"
-            if self._tallied[0] != (moment, run.id):
-                self._tallied = (moment, run.id), self._tally(run, standing, unplaced)
-            state = self._tallied[1] | {"revision": revision, "pool": pool}
+            tally, now = self._tally(), self.collection.labels()
+            if self._revision[0] != now.revision:
+                self._revision = now.revision, secrets.token_hex(4)
+            state = tally | {"revision": f"{self._revision[1]}-{self.run.id}", "pool": pool}
         saved = {
-            id: standing[number].label if number in standing else None
+            id: now.decided[number].label if number in now.decided else None
             for id, number in numbers.items()
             if number is not None
         }
-        return state | {"saved": saved} | ({"classes": None} if revision_seen == revision else {})
+        is_seen = revision_seen == state["revision"]
+        return state | {"saved": saved} | ({"classes": None} if is_seen else {})
 
-    def _tally(self, run: Results, standing: dict[int, Decision], unplaced: list[Decision]) -> Json:
-        missing = not_in_place(unplaced)
-        unlisted = [decision for decision in unplaced if decision.path not in missing]
-        return run.tally.under([*unlisted, *standing.values()]) | {
-            "labelled": len(standing) + len(unplaced),
-            "unlisted": len(unlisted),
-            "lost": len(unplaced) - len(unlisted),
-        }
-
-    def _place(self) -> tuple[Hashable, dict[int, Decision], list[Decision]]:
-        """This moment, the decisions by their images' numbers, and those about other images."""
-        with self._labels_lock:
-            (revision, decisions), size = self._read(), len(self.gallery)
-            if self._placed[0] != (revision, size):
-                pairs = list(zip(self.gallery.subjects(decisions, size), decisions, strict=True))
-                standing = {number: decision for number, decision in pairs if number >= 0}
-                self._placed = (revision, size), standing, [d for n, d in pairs if n < 0]
-            return self._placed
-
-    def _read(self) -> tuple[str, list[Decision]]:
-        with self._labels_lock:
-            if (stamp := self.file.stamp()) != self._stamp:
-                self._decisions = self.file.read()
-                self._stamp, self._revision = stamp, secrets.token_hex(4)
-            return self._revision, self._decisions
+    def _tally(self) -> Json:
+        if (now := self.collection.labels()) is not self._tallied[0]:
+            # While the pool is read, most of these are only yet to come.
+            missing = set() if self.reading else not_in_place(now.unplaced)
+            unlisted = [decision for decision in now.unplaced if decision.path not in missing]
+            counts = {
+                "labelled": len(now.decided) + len(now.unplaced),
+                "unlisted": len(unlisted),
+                "renamed": [*now.renamed.items()],
+                "lost": len(now.unplaced) - len(unlisted),
+            }
+            tally = self.run.tally.under([*unlisted, *now.decided.values()], now.renamed)
+            self._tallied = now, tally | counts
+        return self._tallied[1]
 
     def _pool(self) -> Json | None:
         if not self.has_pool:
             return None
-        gallery, reading = self.gallery, self.reading
+        reader, reading = self._reader, self.reading
         if reading:
-            text = f"Reading the pool: {gallery.seen:,} of {gallery.expected:,}."
+            text = f"Reading the pool: {reader.seen:,} of {reader.total:,}."
         else:
-            text = f"The pool has {counted(len(gallery) - self._pool_start, 'new image')}."
-        if gallery.unreadable:
-            text += f" {counted(gallery.unreadable, 'file')} could not be read."
-        progress = {"reading": reading, "done": gallery.seen, "total": gallery.expected}
+            text = f"The pool has {counted(reader.new, 'new image')}."
+        if reader.unreadable:
+            text += f" {counted(reader.unreadable, 'file')} could not be read."
+        progress = {"reading": reading, "done": reader.seen, "total": reader.total}
         return progress | {"text": text + self._pool_failure}

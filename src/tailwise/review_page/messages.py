@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from starlette.exceptions import HTTPException
 
 from tailwise.data.manifest import clean_text
+from tailwise.data.tables.spreadsheet import AN_ERROR, is_error
 
 Json = dict[str, Any]
 
@@ -31,7 +32,7 @@ def texts(asked: Json, name: str) -> list[str]:
 
 def changes_in(asked: Json) -> list[Change]:
     return [
-        Change(field(one, "id", str), _label(one, "label"), _label(one, "was"), _why(one))
+        Change(field(one, "id", str), label_in(one, "label"), label_in(one, "was"), _why(one))
         for one in field(asked, "changes", list)
     ]
 
@@ -40,7 +41,7 @@ def _why(change: Json) -> str:
     return " ".join(field(change, "why", str, "")[:_LONGEST_NAME].split())
 
 
-def _label(change: Json, name: str) -> str | None:
+def label_in(change: Json, name: str) -> str | None:
     if not (typed := field(change, name, str | None, ...)):
         return None if typed is None else ""
     label = clean_text(typed)
@@ -49,4 +50,6 @@ def _label(change: Json, name: str) -> str | None:
         raise HTTPException(400, "A class needs a name that can be seen.")
     if len(label) > _LONGEST_NAME or "\0" in label:
         raise HTTPException(400, f"A class name must be text of at most {_LONGEST_NAME} letters.")
+    if is_error(label):
+        raise HTTPException(400, f"'{label}' is {AN_ERROR}. Choose another name.")
     return label

@@ -6,35 +6,58 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from starlette.exceptions import HTTPException
 
+from tailwise.console import counted
 from tailwise.labelling.advisor import Pick
 from tailwise.review_page.label_book import LabelBook
 from tailwise.review_page.messages import Json, field, texts
+from tailwise.review_page.searching import Searching
 
 PICKS = 72  # more than most screens hold, so that the page can fetch the next pictures ahead
 _KNOWN = 12
 _NEW_KINDS, _GUESSES = 6, 6
-_MOST_FRAMES = 60
+_CLUSTERS, _OF_A_CLUSTER = 24, 5
 
 _Reasons = Mapping[int, str]  # why each image is shown, by its number
 
 
-def queue(book: LabelBook, asked: Json, passed: set[int]) -> Json:
+def queue(book: LabelBook, searching: Searching, asked: Json, passed: set[int]) -> Json:
     """The queue that `asked` names, less the images that were `passed`."""
-    return {"groups": _groups(book, asked, passed), "unlabelled": len(book.advisor().unlabelled())}
+    groups = _groups(book, searching, asked, passed)
+    return {"groups": groups, "unlabelled": len(book.advisor().unlabelled())}
 
 
-def _groups(book: LabelBook, asked: Json, passed: set[int]) -> list[Json]:
+def _groups(book: LabelBook, searching: Searching, asked: Json, passed: set[int]) -> list[Json]:
     shelf, kind = Shelf(book), field(asked, "kind", str)
     advisor = shelf.advisor
     if kind in ("class", "members") and not advisor.counts.get(field(asked, "name", str)):
         return []  # its last label was taken back
     match kind:
+        case "clusters" | "suggested" if kind == "clusters" or not advisor.can_classify:
+            clusters = advisor.first.unnamed(_OF_A_CLUSTER, passed)[:_CLUSTERS]
+            return [shelf.cluster(rows, size) for rows, size in clusters]
+        case "names":
+            # Every name gets its turn, since the smallest classes come first.
+            names = sorted(searching.names, key=lambda name: advisor.counts.get(name, 0))
+            picks = searching.picks(names, PICKS, passed)
+            return shelf.by_class(_why(picks), {pick.number: pick.suggested for pick in picks}.get)
+        case "search":
+            picks = searching.picks([text := field(asked, "text", str)], PICKS, passed)
+            return [shelf.group(None, _why(picks), [], "") | {"title": text}] if picks else []
         case "suggested":
             picks = advisor.suggest(PICKS, passed) or advisor.leftovers(PICKS, passed)
             shelf.strange = {pick.number for pick in picks if pick.strange}
             return shelf.by_class(_why(picks), {pick.number: pick.suggested for pick in picks}.get)
         case "doubtful":
-            return shelf.by_class(_why(advisor.doubtful(PICKS, passed)), advisor.label_of)
+            doubts = book.run.doubts
+            numbers = book.collection.find([entry for entry, _ in doubts])
+            of_run = {
+                n: (e.label, answer)
+                for n, (e, answer) in zip(numbers, doubts, strict=True)
+                if n >= 0
+            }
+            picks = advisor.doubtful(PICKS, passed, of_run)
+            shelf.rivals = {pick.number: pick.suggested for pick in picks}
+            return shelf.by_class(_why(picks), advisor.label_of)
         case "new":
             kinds = advisor.new_kinds(_NEW_KINDS, passed)
             return [shelf.unnamed(picks, place) for place, picks in enumerate(kinds, 1)]
@@ -77,8 +100,7 @@ def known(book: LabelBook, name: str) -> list[str]:
 def about(book: LabelBook, id: str, classes: Sequence[str]) -> Json:
     """For the full-size view: an image's whole burst, and what some classes look like."""
     number, shelf = book.number_of(id), Shelf(book)
-    nearest = sorted(shelf.advisor.burst(number), key=lambda mate: abs(mate - number))
-    frames = sorted([number, *nearest[: _MOST_FRAMES - 1]])
+    frames = sorted([number, *shelf.advisor.burst(number)], key=shelf.advisor.position)
     return {
         "burst": shelf.items(dict.fromkeys(frames, "Another frame of its burst.")),
         "known": [[other for other in known(book, name) if other != id] for name in classes],
@@ -94,9 +116,9 @@ class Shelf:
 
     def __init__(self, book: LabelBook) -> None:
         self._book, self.advisor, self.standing = book, book.advisor(), book.standing()
-        self._added = set(book.gallery.added)
         self._ranks: dict[int, int] = {}  # the order in which the advisor gave the images
         self.strange: set[int] = set()  # under a class, although they may be of a new one
+        self.rivals: dict[int, str] = {}  # the class that an image is doubted in favour of
 
     def by_class(self, reasons: _Reasons, class_of: Callable[[int], str | None]) -> list[Json]:
         """The class of the best pick comes first."""
@@ -116,6 +138,10 @@ class Shelf:
         group = self.group(None, _why(picks), self._examples(nearest, {}), f"nearest: {nearest}")
         return group | {"title": f"Possible new class {place}"}
 
+    def cluster(self, rows: Sequence[int], size: int) -> Json:
+        reasons = dict.fromkeys(rows, f"In the middle of a cluster of {counted(size, 'image')}.")
+        return self.group(None, reasons, [], "") | {"title": f"Like {counted(size, 'image')}"}
+
     def group(self, label: str | None, reasons: _Reasons, known: list[int], beside: str) -> Json:
         return {
             "label": label,
@@ -129,7 +155,7 @@ class Shelf:
         items = []
         likeliest = self.advisor.alternatives(list(reasons), _GUESSES)
         for number, guesses in zip(reasons, likeliest, strict=True):
-            picture, decision = self._book.gallery.picture(number), self.standing.get(number)
+            picture, decision = self._book.collection[number], self.standing.get(number)
             item = {
                 "id": self._book.id_of(number),
                 "path": picture.path,
@@ -137,7 +163,8 @@ class Shelf:
                 "why": reasons[number],
                 "rank": self._ranks.setdefault(number, len(self._ranks)),
                 "strange": number in self.strange,
-                "given": "" if number in self._added else picture.label,
+                "given": self.advisor.now.renamed.get(picture.label, picture.label),
+                "rival": self.rivals.get(number),
                 "saved": decision.label if decision else None,
                 "guesses": [{"name": name, "confidence": sure} for name, sure in guesses],
                 "burst": 1 + len(self.advisor.burst(number)),

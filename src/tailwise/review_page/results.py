@@ -7,16 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
+from tailwise.collection.labels.renames import moved_classes
+from tailwise.config import Options
 from tailwise.console import counted
 from tailwise.data.manifest import Entry
 from tailwise.data.split import unit_numbers
 from tailwise.metrics._change import paired_change
+from tailwise.report.findings import suspects
 from tailwise.report.wording import class_changes, group_changes, percent
 from tailwise.review_page.messages import Json
 from tailwise.review_page.tally import Tally
 from tailwise.runs import run_folder
 from tailwise.runs.run import Run
 
+NO_MODEL = "There is no model yet. Label some images, and then press Retrain."
 _VERDICTS = {
     "better": "This model is better than the one before",
     "worse": "This model is worse than the one before",
@@ -27,32 +31,58 @@ _VERDICTS = {
 def model_id(run: Path) -> str:
     """Changes when the run is replaced. Empty while it has no model."""
     with suppress(OSError):
-        status = (run_folder.current(run) / run_folder.MODEL).stat()
+        status = ((run_folder.current(run) if run.is_dir() else run) / run_folder.MODEL).stat()
         return f"{status.st_size}-{status.st_mtime_ns}"
     return ""
 
 
 class Results:
+    """With no model in the folder yet, it has learnt nothing and has answered nothing."""
+
     def __init__(self, run: Path) -> None:
-        self.id, opened = model_id(run), Run(run)
-        self.options, self.data, self.tally = opened.options, opened.data, Tally(opened.entries)
-        self.warnings = opened.details["diagnosis"]["warnings"]
-        self._entries = [entry for entry in opened.entries if not entry.reason]
+        self.id = model_id(run)
+        self.opened = opened = Run(run) if self.id else None
+        self.tally = Tally(entries := opened.entries if opened else [])
+        self.data, self.shots = (
+            (opened.data, opened.options.shots) if opened else ("", Options.shots)
+        )
+        self.warnings = opened.details["diagnosis"]["warnings"] if opened else []
+        self._entries = [entry for entry in entries if not entry.reason]
         self._named = {key: e for e in self._entries for key in (e.digest, e.path) if key}
         self._counts = Counter(e.label for e in self._entries if e.split == "train")
         # By content, since DATA may move between two runs.
         self._answers = {
             self._named[row["path"]].digest: row["predicted"]
-            for row in opened.rows(run_folder.PREDICTIONS)
+            for row in (opened.rows(run_folder.PREDICTIONS) if opened else ())
             if row["path"] in self._named
         }
+        doubted = suspects(opened.rows(run_folder.HELD_OUT) if opened else ())
+        # Each image whose label the run doubts, with its answer. The clearest come first.
+        self.doubts = [
+            (self._named[r["path"]], r["predicted"]) for r in doubted if r["path"] in self._named
+        ]
+
+    def first(self) -> Json:
+        """What there is to say of a run that replaced none."""
+        score = self.opened.metrics["balanced_accuracy"] if self.opened else None
+        verdict = f"The first model knows {counted(len(self._counts), 'class')}. " + (
+            "There are too few labels to score it yet."
+            if score is None
+            else f"Over all classes that could be scored, its recall is {percent(score)}."
+        )
+        return {"verdict": verdict, "basis": "", "groups": [], "classes": [], "first": True}
 
     def since(self, before: "Results") -> Json:
         """What changed, on the images that both runs scored without having trained on them."""
-        names = sorted(before._counts)
+        # The earlier model is judged by today's classes, so that a merge is no gain.
+        labels = {entry.digest: entry.label for entry in self._entries}
+        renamed = moved_classes(((e.digest, e.label) for e in before._entries), labels)
+        answers = {digest: renamed.get(name, name) for digest, name in before._answers.items()}
+        counts = Counter(renamed.get(name, name) for name in before._counts.elements())
+        names = sorted(counts)
         numbers = {name: number for number, name in enumerate(names)}
         scored = [self._named[digest] for digest in self._answers]
-        shared = [e for e in scored if e.digest in before._answers and e.label in numbers]
+        shared = [e for e in scored if e.digest in answers and e.label in numbers]
         new = [self._new_class(name, scored) for name in sorted(self._counts.keys() - numbers)]
         if not shared:
             verdict = "No image was scored by both this model and the one before."
@@ -60,11 +90,11 @@ class Results:
 
         change = paired_change(
             np.array([numbers[entry.label] for entry in shared]),
-            np.array([before._answers[entry.digest] == entry.label for entry in shared]),
+            np.array([answers[entry.digest] == entry.label for entry in shared]),
             np.array([self._answers[entry.digest] == entry.label for entry in shared]),
             names,
-            [before._counts[name] for name in names],
-            before.options.shots,
+            [counts[name] for name in names],
+            before.shots,
             unit_numbers(shared),
         )
         overall = change["balanced_accuracy"]
@@ -82,7 +112,7 @@ class Results:
             "groups": [{"name": f"{name} classes"} | one for name, one in group_changes(change)],
             "classes": new
             + [
-                {"name": name, "images": _growth(before._counts[name], self._counts[name])} | one
+                {"name": name, "images": _growth(counts[name], self._counts[name])} | one
                 for name, one in (moved | change["per_class"]).items()
             ],
         }

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tailwise.console import EVENTS
 from tailwise.errors import TailwiseError
+from tailwise.files import PathLike
 from tailwise.process import WATCHED
 from tailwise.review_page.messages import Json
 from tailwise.review_page.results import Results, model_id
@@ -26,8 +27,9 @@ _SECONDS_TO_STOP = 10
 class Retraining:
     """What changed is read from the run and the one that it replaced, whoever trained them."""
 
-    def __init__(self, folder: Path, labels: Path) -> None:
-        self.folder, self._labels = folder, labels
+    def __init__(self, folder: Path, labels: Path, recipe: PathLike | None = None) -> None:
+        """`recipe` has the options of the first run, if there is none yet."""
+        self.folder, self._labels, self._recipe = folder, labels, recipe
         self.run = Results(folder)
         self._change = self._compare(self.run)
         self._lock = threading.RLock()
@@ -53,7 +55,7 @@ class Retraining:
                 raise TailwiseError(obstacle)
             settings = {EVENTS: "1", WATCHED: "1", "PYTHONIOENCODING": "utf-8"}
             self._child = child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "tailwise", *self._arguments(self.run.data)],
+                [sys.executable, "-P", "-m", "tailwise", *self._arguments(self._data)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -103,30 +105,40 @@ class Retraining:
         if model_id(self.folder) in ("", self.run.id):
             return False
         try:
-            self.run = Results(self.folder)
+            earlier, self.run = self.run, Results(self.folder)
         except (OSError, TailwiseError):  # its files are still moving in
             return False
-        self._change, self._failure = self._compare(self.run), None
+        first = self.run.first() | {"id": self.run.id, "warnings": self.run.warnings}
+        self._change, self._failure = self._compare(self.run) if earlier.id else first, None
         return True
 
     def _compare(self, run: Results) -> Json | None:
         previous = run_folder.current(self.folder) / run_folder.PREVIOUS
-        if not run_folder.is_finished(previous):
+        if not run.id or not run_folder.is_finished(previous):
             return None
         try:
             return run.since(Results(previous)) | {"id": run.id, "warnings": run.warnings}
         except (OSError, TailwiseError):  # a damaged earlier run must not keep the page shut
             return None
 
+    @property
+    def _data(self) -> str:
+        """Where everything was learnt from labels, the labels file is DATA."""
+        opened = self.run.opened
+        return self.run.data if opened and not opened.is_from_labels else str(self._labels)
+
     def _arguments(self, data: str) -> list[str]:
-        recipe = run_folder.current(self.folder) / run_folder.CONFIG
-        places = ["--recipe", recipe, "--labels", self._labels, "--out", self.folder]
+        recipe = (
+            run_folder.current(self.folder) / run_folder.CONFIG if self.run.id else self._recipe
+        )
+        places = ["--recipe", recipe] if recipe else []
+        places += ["--labels", self._labels, "--out", self.folder]
         return ["train", data, *map(str, places), "--overwrite"]
 
     def _plan(self) -> tuple[str, str]:
         """What keeps this page from retraining, if anything, and how to do it by hand."""
         afterwards = "This page will then show what changed."
-        if not os.path.isabs(self.run.data):
+        if not os.path.isabs(self._data):
             recipe = str(self.folder / run_folder.CONFIG)
             return (
                 f"This run was trained on {self.run.data}, which only your own program has. "
@@ -134,7 +146,7 @@ class Retraining:
                 f"tailwise.train(frame, {str(self.folder)!r}, recipe={recipe!r}, "
                 f"labels={str(self._labels)!r}, overwrite=True)",
             )
-        if not os.path.exists(self.run.data):
+        if self._data == self.run.data and not os.path.exists(self._data):
             return (
                 f"This run was trained on {self.run.data}, which is no longer there. Put it back, "
                 f"or run this with its new place as DATA. {afterwards}",
@@ -142,7 +154,7 @@ class Retraining:
             )
         if not self._labels.exists():
             return "Label some images first.", ""
-        return "", command_line(["tailwise", *self._arguments(self.run.data)])
+        return "", command_line(["tailwise", *self._arguments(self._data)])
 
 
 def _event(line: str) -> Json:

@@ -18,14 +18,16 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from tailwise.data.images import UnreadableImage, load_image
+from tailwise.data.tables.spreadsheet import ERROR
 from tailwise.errors import TailwiseError, first_line
 from tailwise.review_page import queues
 from tailwise.review_page.checking import TABLES, Checking
 from tailwise.review_page.explaining import Explaining
 from tailwise.review_page.guards import Guard
 from tailwise.review_page.label_book import LabelBook
-from tailwise.review_page.messages import Json, changes_in, field, texts
+from tailwise.review_page.messages import Json, changes_in, field, label_in, texts
 from tailwise.review_page.retraining import Retraining
+from tailwise.review_page.searching import Searching
 
 _STATIC = Path(__file__).with_name("static")
 _MOST_REQUEST_BYTES = 2**23
@@ -34,7 +36,12 @@ _MOST_LOSSLESS_PIXELS = 160 * 160
 
 
 def application(
-    book: LabelBook, retrainer: Retraining, checking: Checking, about: Json, token: str
+    book: LabelBook,
+    retrainer: Retraining,
+    checking: Checking,
+    searching: Searching,
+    about: Json,
+    token: str,
 ) -> ASGIApp:
     """`about` has the parts of the state that never change."""
     # Windows takes types from its registry, and a browser will not run a module sent as plain text.
@@ -43,8 +50,20 @@ def application(
 
     def state(asked: Json) -> Json:
         training = retrainer.state()
-        labels = book.state(retrainer.run, asked.get("revision"), texts(asked, "watched"))
-        return about | labels | {"file": file, "training": training}
+        book.follow(retrainer.run)
+        labels = book.state(asked.get("revision"), texts(asked, "watched"))
+        parts = {"file": file, "training": training, "search": searching.state()}
+        return about | labels | parts | {"model": book.run.id, "errors": ERROR.pattern}
+
+    def rename(asked: Json) -> Json:
+        if (new := label_in(asked, "to")) == "" or not (old := label_in(asked, "from")):
+            raise HTTPException(400, "A class needs a name.")
+        book.rename(old, new)
+        return state(asked)
+
+    def search(asked: Json) -> Json:
+        searching.start()
+        return state(asked)
 
     def save(asked: Json) -> Json:
         return book.save(changes_in(asked)) | {"state": state(asked)}
@@ -63,7 +82,7 @@ def application(
         return state(asked)
 
     def location_of(id: str) -> str:
-        return book.gallery.picture(book.number_of(id)).path
+        return book.collection[book.number_of(id)].path
 
     def about_image(asked: Json) -> Json:
         found = queues.about(book, field(asked, "id", str), texts(asked, "classes"))
@@ -73,11 +92,13 @@ def application(
         passed = {n for id in texts(asked, "passed") if (n := book.find(id)) is not None}
         if asked.get("kind") == "check":
             return checking.screen(passed)
-        return queues.queue(book, asked, passed)
+        return queues.queue(book, searching, asked, passed)
 
     calls: dict[str, Callable[[Json], Json]] = {
         "state": state,
         "labels": save,
+        "rename": rename,
+        "search": search,
         "retrain": retrain,
         "stop": stop,
         "revert": revert,

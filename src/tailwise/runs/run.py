@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.config import Options, checked_options, read_recipe, stored_options, with_paths
 from tailwise.data.groups.group_rule import GroupRule
 from tailwise.data.manifest import Entry
@@ -101,6 +102,11 @@ class Run:
         return dict(read_json(self.files / DETAILS))
 
     @property
+    def is_from_labels(self) -> bool:
+        """Whether its DATA is a labels file, so that all its images were picked from a pool."""
+        return bool(self.options.labels) and Path(self.data).is_relative_to(self.options.labels)
+
+    @property
     def usual_labels(self) -> Path:
         """Where the review page saves, for a run that has no labels file yet."""
         return Path(f"{self._home}-labels.csv")
@@ -129,6 +135,13 @@ class Run:
             return Path(self.options.labels)
         is_noted = self._config["written"].get("notes_labels", True)  # or it saved in one place
         return None if is_noted or not self.usual_labels.exists() else self.usual_labels
+
+    def labels_file(self, path: PathLike, encoding: str = "", root: str = "") -> LabelsFile:
+        """Open a labels file as this run reads it, with what it remembers of the rows."""
+        if not self.has_config:
+            return LabelsFile(path, encoding, root=root)
+        options, memory = self.options, [*self.rows(run_folder.LABELS_READ)]
+        return LabelsFile(path, encoding or options.encoding, memory, root or options.root)
 
     def model(self) -> Model:
         if not self.model_file.is_file():

@@ -145,7 +145,7 @@ def _stage_previous(folder: Path) -> None:
 def note_labels(folder: Path, labels: Path) -> None:
     """Say where the review page saves, so that the next training finds it."""
     with suppress(OSError):  # a run on a read-only disk cannot be replaced either
-        if (run := Run(folder)).newest_labels != labels:
+        if (run := Run(folder)).has_config and run.newest_labels != labels:
             write_text(run.files / LABELS_PATH, f"{run.relative(labels)}\n")
 
 

@@ -73,7 +73,7 @@ def fit_and_score(learner: Learner, images: ImageSet, options: Options) -> Fitte
     scores = {name: fit.answers(images.split(name)) for name in ("test", "val")}
     scores["cross-validation"] = cross_validate(learner, training)
 
-    chosen = training[np.array([entry.origin == "added" for entry in training.entries])]
+    chosen = training[np.array([entry.is_chosen for entry in training.entries])]
     classifier = Classifier(
         scorer=fit.scorer,
         classes=list(images.classes),
@@ -93,7 +93,7 @@ def fit_and_score(learner: Learner, images: ImageSet, options: Options) -> Fitte
 
 def _fair_sample(scores: OutOfFold) -> OutOfFold:
     """Images that were picked for labelling are the hard ones: they score only a new class."""
-    added = np.array([entry.origin == "added" for entry in scores.entries], bool)
+    added = np.array([entry.is_chosen for entry in scores.entries], bool)
     if not added.any():
         return scores
     return scores[~added | ~np.isin(scores.labels, scores.labels[~added])]

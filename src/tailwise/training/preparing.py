@@ -9,11 +9,13 @@ from typing import Any
 from tailwise import console
 from tailwise.collection.labels.amending import apply_labels
 from tailwise.collection.labels.decisions import Decision
+from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.config import NONE, DataOptions, flag, resolve
+from tailwise.data.audit.account import ReadManifest
 from tailwise.data.audit.diagnosis import diagnose
 from tailwise.data.manifest import Manifest
 from tailwise.data.origin import Data, describe, is_first_process
-from tailwise.data.reading import read_training_data
+from tailwise.data.reading import read_training_data, with_classes
 from tailwise.data.taxonomy.taxonomy_table import taxonomy_for
 from tailwise.errors import TailwiseError
 from tailwise.model.background import background_among
@@ -58,7 +60,11 @@ def _read(
         given = given | _labels_of(like, describe(data))
         if "labels" not in given and runs and is_first_process():
             _warn_of_labels_left_behind(runs[0])
-    options = resolve(given)
+    # A run that an earlier release began on such a table read it as any other.
+    from_labels = _is_labels_file(data, given) and not (
+        resume and replaced and not replaced.is_from_labels
+    )
+    options = resolve(given := {"labels": describe(data)} | given if from_labels else given)
     if options.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise TailwiseError("--tensorboard needs the 'tensorboard' extra: pip install tensorboard")
     if options.unlabelled and not os.path.exists(options.unlabelled):
@@ -74,10 +80,24 @@ def _read(
 
     # Resuming compares the usable images with the earlier ones before any is decoded again.
     decoded_later = options.mode == "frozen" and not compared
-    manifest = read_training_data(data, options, amend, decoded_later=decoded_later)
+    if from_labels:
+        amend(empty := ReadManifest([], read_as="labels of a pool", groups_read="no groups"))
+        if groups := {entry.group for entry in empty.used()} - {""}:
+            empty.groups_read = console.counted(len(groups), "group")
+        manifest = with_classes(empty, data)
+    else:
+        manifest = read_training_data(data, options, amend, decoded_later=decoded_later)
     background_among([*manifest.class_counts()], options.background)  # refuses a wrong one now
     taxonomy = taxonomy_for(manifest, options)
     return Setup(describe(data), given, options, manifest, taxonomy=taxonomy, label_rows=rows)
+
+
+def _is_labels_file(data: Data, given: dict[str, Any]) -> bool:
+    """Tell whether DATA is what the page or `suggest` wrote, and no other labels lie over it."""
+    path = describe(data)
+    if not (os.path.isabs(path) and Path(path).is_relative_to(given.get("labels") or path)):
+        return False
+    return LabelsFile(path, given.get("encoding", "")).is_ours()
 
 
 def describe_data(setup: Setup) -> dict[str, Any]:

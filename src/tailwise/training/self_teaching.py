@@ -7,8 +7,8 @@ import numpy as np
 
 from tailwise.answers.scoring.assessment import Assessment
 from tailwise.arrays import Floats
-from tailwise.collection.collection import main_axes
 from tailwise.collection.image_set import UNLABELLED, Guesses, ImageSet
+from tailwise.collection.projections import main_axes
 from tailwise.labelling.self_training import pseudo_labels
 from tailwise.learning.learners.blending import with_guesses
 from tailwise.learning.learners.learner import Fit, Fold, Learner, folds_of

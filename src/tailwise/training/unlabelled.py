@@ -10,17 +10,15 @@ import numpy as np
 
 from tailwise import console
 from tailwise.arrays import slices
-from tailwise.collection.collection import Gallery
+from tailwise.collection.collection import Collection
 from tailwise.collection.features.encodings import room_for_tokens
-from tailwise.collection.features.store import Features, new_matrix
-from tailwise.collection.image_set import ImageSet
+from tailwise.collection.image_set import UNLABELLED, ImageSet
 from tailwise.collection.labels.decisions import Decision
 from tailwise.collection.labels.labels_file import LabelsFile
-from tailwise.data.manifest import Entry
 from tailwise.errors import TailwiseError
 from tailwise.files import write_text
 from tailwise.labelling.picking import Bursts
-from tailwise.labelling.pool_reader import PoolReader, gallery_of, unlabelled_of
+from tailwise.labelling.pool_reader import PoolReader, unlabelled_of
 from tailwise.learning.engine import Engine
 from tailwise.learning.learners.learner import CachedLearner, Learner
 from tailwise.runs.run import Run
@@ -32,6 +30,7 @@ from tailwise.training.splitting import Embedding
 
 _MOST_IMAGES = 50_000
 _AT_ONCE = 2048
+_HEAD = "head"  # the view that a head reads
 # In the units of `Closeness`. Losing an image costs little, and a leak would flatter the scores.
 _NEAR_A_LABELLED_IMAGE = 0.6
 
@@ -58,19 +57,19 @@ def with_pool(
     if plain.fit.is_blend:  # each fold reads their tokens again
         most = int(np.clip(room_for_tokens(embedding.encoder) - len(images), _AT_ONCE, most))
     stride = -(-len(listing) // most)
-    gallery = gallery_of(embedding.images, images.width, wanted := -(-len(listing) // stride))
-    fill = PoolReader(gallery, embedding.encoder, listing, manifest.entries, stride)
-    pool = _Pool(gallery, images.width, wanted)
-    with console.progress("Computing features of the unlabelled images", wanted) as advance:
-        fill(advance, keep=pool.keep)
-    if gallery.unreadable == gallery.seen:
+    views = {_HEAD: lambda features: features[:, : images.width]}
+    reader = PoolReader(embedding.encoder, listing, manifest.entries, stride)
+    reader.start(embedding.images, images.width, views=views)
+    with console.progress("Computing features of the unlabelled images", reader.total) as advance:
+        reader.read(advance)
+    if reader.unreadable == reader.seen:
         raise TailwiseError(
-            f"No image of --unlabelled {options.unlabelled} could be read ({fill.first_failure}). "
-            "Check its paths."
+            f"No image of --unlabelled {options.unlabelled} could be read "
+            f"({reader.first_failure}). Check its paths."
         )
-    fill.warn_of_failures()
-    pool.set_aside(LabelsFile(options.labels).standing(setup.label_rows))
-    facts["set_aside"] = gallery.seen - gallery.unreadable - len(pool.usable)
+    reader.warn_of_failures()
+    pool = _Pool(reader.collection, LabelsFile(options.labels).standing(setup.label_rows))
+    facts["set_aside"] = reader.seen - reader.unreadable - len(pool.usable)
     facts["checked_on"] = "val" if manifest.used("val") else "cross-validation"
     facts["without"] = facts["with"] = before
     if not len(pool.usable):
@@ -95,42 +94,28 @@ def with_pool(
 
 
 class _Pool:
-    """The unlabelled images' features, and which of them may be learnt from."""
+    """The unlabelled images that may be learnt from."""
 
-    def __init__(self, gallery: Gallery, width: int, room: int) -> None:
-        self._gallery, self._matrix = gallery, new_matrix(room, width)
-        self.usable = np.arange(0)  # by their numbers in the gallery
-        self.checksum = 0
-
-    def keep(self, numbers: slice, features: Features) -> None:
-        rows = self._matrix[numbers.start - self._gallery.known :][: len(features)]
-        rows[:] = features[:, : rows.shape[1]]
-        self.checksum = zlib.crc32(rows.tobytes(), self.checksum)
-
-    def set_aside(self, decisions: Sequence[Decision]) -> None:
+    def __init__(self, collection: Collection, decisions: Sequence[Decision]) -> None:
         """Some fold holds out each labelled image, so none may have a relative in the pool."""
-        gallery, count = self._gallery, len(self._gallery)
-        bursts, groups = Bursts(gallery, gallery.labels(count)), gallery.groups(count)
-        pool = np.arange(gallery.known, count)
-        near = [
-            bursts.repeats(pool[s], _NEAR_A_LABELLED_IMAGE) for s in slices(len(pool), _AT_ONCE)
-        ]
-        related = np.concatenate([np.ones(gallery.known, bool), *near])
-        related |= (groups != 0) & np.isin(groups, groups[: gallery.known])
-        left_out = gallery.subjects([d for d in decisions if not d.label], count)
-        related[[number for number in left_out if number >= 0]] = True
-        for numbers in (bursts.numbers, gallery.scenes.bursts(count)):
+        self._collection, count = collection, len(collection)
+        labels, groups = collection.given(count)[1], collection.groups[:count]
+        bursts, related = Bursts(collection, labels), labels != UNLABELLED
+        pool, known_groups = np.flatnonzero(~related), groups[related]
+        for some in (pool[part] for part in slices(len(pool), _AT_ONCE)):
+            related[some] = bursts.repeats(some, _NEAR_A_LABELLED_IMAGE)
+        related |= (groups != 0) & np.isin(groups, known_groups)
+        related[[*collection.under([d for d in decisions if not d.label]).decided]] = True
+        for numbers in (bursts.numbers, collection.bursts(count)[0]):
             related |= np.isin(numbers, numbers[related])
         self.usable = np.flatnonzero(~related)
+        self.checksum = zlib.crc32(collection.turns[pool].tobytes())
 
     def images(self, labelled: ImageSet) -> ImageSet:
         """The usable ones, with the columns and the classes of `labelled`."""
-        pictures = map(self._gallery.picture, self.usable.tolist())
-        images = ImageSet.of(
-            [Entry(p.path, "", digest=p.digest) for p in pictures], labelled.classes
-        )
-        rows = self.usable - self._gallery.known
-        return replace(images, matrix=self._matrix, rows=rows, widths=labelled.widths)
+        images = ImageSet.of([self._collection[n] for n in self.usable.tolist()], labelled.classes)
+        matrix = self._collection.features[_HEAD]
+        return replace(images, matrix=matrix, rows=self.usable, widths=labelled.widths)
 
 
 def _held_out_score(fitted: Fitted) -> float | None:

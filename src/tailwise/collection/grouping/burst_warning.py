@@ -28,7 +28,7 @@ def burst_warning(entries: list[Entry]) -> str:
     pixels = np.stack([*read_ahead(_thumbnail, (entry.path for entry in sample.entries), 16)])
     sample, pixels = sample[pixels[:, 0] >= 0], pixels[pixels[:, 0] >= 0]
     links, copies = Links(scene_space(pixels)(pixels), sample.labels), sample.units
-    among = copies[links.index] != copies[:, None]
+    among = links.across(copies)
     taken = np.array([entry.taken for entry in sample.entries], np.float64)
     # So few pixels make strangers look alike, so only the order and the times count.
     numbers = links.bursts(links.in_sequence(among) | links.moments_apart(among, taken))

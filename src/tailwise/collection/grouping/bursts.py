@@ -7,10 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from tailwise.arrays import Indices, Mask
+from tailwise.arrays import Indices, Mask, components
 from tailwise.collection.grouping.links import MOST_IN_A_SECOND, SECONDS_APART, Links
 from tailwise.collection.grouping.neighbours import Vectors, scene_space
 
@@ -29,7 +27,7 @@ def believable(seconds: Seconds, cameras: Indices, same_file: Mask) -> Seconds:
     return np.where(np.bincount(moments, ~same_file)[moments] > MOST_IN_A_SECOND, np.nan, seconds)
 
 
-def find_triggers(
+def find_bursts(
     scenes_of: Callable[[Indices], Vectors],
     readable: Mask,
     cameras: Indices,
@@ -48,7 +46,7 @@ def find_triggers(
         if len(some) >= _FEWEST:
             found = _by_likeness(scenes_of(some), cameras[some], seconds[some])
             pairs.append(np.stack([some, some[np.unique(found, return_index=True)[1][found]]]))
-    return _joined(np.hstack(pairs), len(cameras))
+    return components(np.hstack(pairs), len(cameras))
 
 
 def find_visits(
@@ -67,7 +65,7 @@ def find_visits(
         continues[last + pauses[last:following].argmax()] = False
     earlier, firsts = np.flatnonzero(continues), np.unique(bursts, return_index=True)[1]
     pairs = [[earlier, earlier + 1], [np.arange(len(bursts)), firsts[bursts]]]
-    return _joined(np.hstack(pairs), len(bursts))
+    return components(np.hstack(pairs), len(bursts))
 
 
 def _by_likeness(scenes: Vectors, cameras: Indices, seconds: Seconds) -> Indices:
@@ -78,13 +76,8 @@ def _by_likeness(scenes: Vectors, cameras: Indices, seconds: Seconds) -> Indices
     # Where files are in order, a like scene further on is another trigger of the same camera.
     near = np.abs(links.index - links.own) <= _STEPS_APART
     ordered = near[:, 0].mean() > _ORDERED_SHARE
-    return links.bursts(links.alike(possible & (near | ~ordered)) | links.in_sequence(possible))
+    return links.bursts(links.frames(possible & (near | ~ordered)))
 
 
 def _runs(continues: Mask) -> Indices:
     return np.concatenate([[0], np.cumsum(~continues)])
-
-
-def _joined(pairs: Indices, count: int) -> Indices:
-    graph = coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), (count, count))
-    return np.asarray(connected_components(graph, directed=False)[1], np.int64)

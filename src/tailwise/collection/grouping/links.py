@@ -7,10 +7,8 @@ the rest, so their ratio is near 1. docs/methods.md has the rule.
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from tailwise.arrays import Indices, Mask
+from tailwise.arrays import Indices, Mask, components
 from tailwise.collection.grouping.neighbours import Vectors, nearest
 
 _NEIGHBOURS, _CLOSEST = 20, 4
@@ -76,20 +74,18 @@ class Links:
         close = np.abs(taken[self.index] - taken[:, None]) <= SECONDS_APART
         return np.asarray(among & self.same_label & close & np.isfinite(self._ratio))
 
-    def frames(
-        self, groups: Indices | None = None, taken: NDArray[np.float64] | None = None
-    ) -> Mask:
-        """By every sign. Likeness within one of the `groups` is no news."""
-        groups = np.arange(len(self.labels)) if groups is None else groups
-        among = groups[self.index] != groups[:, None]
+    def across(self, groups: Indices) -> Mask:
+        """Mark the neighbours that are in another group than the image."""
+        return np.asarray(groups[self.index] != groups[:, None])
+
+    def frames(self, among: Mask, taken: NDArray[np.float64] | None = None) -> Mask:
+        """Link frames by similarity, file order or time. Only the pairs in `among` are judged."""
         linked = self.alike(among) | self.in_sequence(among)
         return linked if taken is None else linked | self.moments_apart(among, taken)
 
     def bursts(self, linked: Mask) -> Indices:
         """A number for each image, shared by those that links join."""
-        ends = self.own[linked], self.index[linked]
-        graph = coo_array((np.ones(len(ends[0]), bool), ends), (len(linked),) * 2)
-        return np.asarray(connected_components(graph, directed=False)[1], np.int64)
+        return components(np.stack([self.own[linked], self.index[linked]]), len(linked))
 
     def common(self, signs: NDArray[np.generic], judged: Mask | None = None) -> Mask:
         """For each image, whether the sign is common in its class or in the whole data set."""

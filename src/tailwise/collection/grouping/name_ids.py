@@ -122,7 +122,7 @@ class _Names:
 
 
 def _contains(wide: Indices, narrow: Indices) -> bool:
-    return np.unique(np.stack([wide, narrow]), axis=1).shape[1] == len(np.unique(narrow))
+    return len(np.unique(np.stack([wide, narrow], 1), axis=0)) == len(np.unique(narrow))
 
 
 def _purity(ids: Indices, labels: Indices) -> float:

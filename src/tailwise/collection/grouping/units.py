@@ -82,7 +82,8 @@ def _search(
     grouped = np.array([has_known_group(entry) for entry in images.entries], bool)
     links = Links(views[0], labels)
     known = unit_numbers(images.entries, kinds=("pixel_digest",)) if within_groups else given
-    frames = links.frames(known, np.array([entry.taken for entry in images.entries], np.float64))
+    taken = np.array([entry.taken for entry in images.entries], np.float64)
+    frames = links.frames(links.across(known), taken)
     long = _long_scenes(images, labels, known)
     bursts = joined(links.bursts(frames & links.same_label), long)
     # An animal leaves the frame, and two objects share a background. So another label joins a

@@ -17,7 +17,7 @@ from tailwise.data.tables.spreadsheet import write_csv
 UNDATED, TICK = datetime.min.replace(tzinfo=UTC), timedelta(microseconds=1)
 _COLUMNS = ("path", "written", "label", "digest", "time")
 
-Remembered = Mapping[str, str]
+RememberedRow = Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Decision:
     digest: str = ""
     group: str = ""
     why: str = ""
+    renames: str = ""  # a class that gets `label` as its name; such a row has no path
     time: datetime = field(default=UNDATED, compare=False)
     earlier_path: str = field(default="", compare=False)  # the row's, if the picture has moved
     written: str = field(default="", compare=False)  # tells its row from others on that picture
@@ -42,9 +43,9 @@ def time_of(cell: str) -> datetime:
     return UNDATED
 
 
-def recalled(rows: Sequence[Decision], memory: Sequence[Remembered]) -> Iterator[Decision]:
+def recalled(rows: Sequence[Decision], memory: Sequence[RememberedRow]) -> Iterator[Decision]:
     """Each row as the run understood it. An undated one that it did not read is later than all."""
-    waiting = defaultdict[tuple[str, str], deque[Remembered]](deque)
+    waiting = defaultdict[tuple[str, str], deque[RememberedRow]](deque)
     for old in memory:
         waiting[old["written"], old["digest"]].append(old)
     # A row with no digest is known by its path, or else by the picture that is there now.
@@ -65,7 +66,8 @@ def recalled(rows: Sequence[Decision], memory: Sequence[Remembered]) -> Iterator
 
 
 def remember(file: Path, rows: Sequence[Decision]) -> None:
-    """`rows` are oldest first."""
+    """`rows` are oldest first. Renamings are not remembered, so that they can be undone."""
+    rows = [row for row in rows if not row.renames]
     found = identities([row.path for row in rows if not row.digest])
     cells, time = [], UNDATED
     for row in rows:

@@ -1,25 +1,52 @@
-"""Noticing that DATA has renamed a class since a label was written."""
+"""Classes that have a new name: by a row of the labels file, or because DATA has changed."""
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tailwise.collection.labels.decisions import Decision
 from tailwise.data.manifest import Entry, Manifest, clean_text
 
 
-def renamed_classes(
+def apply_renames(rows: Sequence[Decision]) -> tuple[list[Decision], dict[str, str]]:
+    """Return the rows under the names that later rows gave, and those of DATA's classes."""
+    names, withdrawn, renamed = dict[str, str](), Counter[str](), []
+    for row in reversed(rows):
+        if not row.renames:
+            renamed.append(replace(row, label=names[row.label]) if row.label in names else row)
+            continue
+        renamed.append(row)
+        if not row.label:
+            withdrawn[row.renames] += 1
+        elif withdrawn[row.renames]:
+            withdrawn[row.renames] -= 1
+        else:
+            names[row.renames] = names.get(row.label, row.label)
+    return renamed[::-1], {old: new for old, new in names.items() if old != new}
+
+
+def renamed_in_data(
     manifest: Manifest, decisions: Sequence[Decision], earlier: Sequence[Entry]
 ) -> dict[str, str]:
-    """The new name of each class that has kept no picture, if most of them are now in one other."""
+    """Find the classes that DATA has renamed, since an earlier run or since a row was written."""
     now = {entry.digest: entry for entry in manifest.used()}
-    known = [(entry.digest, entry.label) for entry in earlier if not (entry.origin or entry.reason)]
+    known = [(e.digest, e.data_label or e.label) for e in earlier if not (e.origin or e.reason)]
     unread = [decision for decision in decisions if decision.is_new]
+    labels = {digest: entry.label for digest, entry in now.items()}
+    return moved_classes([*known, *_earlier_folders(unread, now)], labels)
+
+
+def moved_classes(before: Iterable[tuple[str, str]], now: Mapping[str, str]) -> dict[str, str]:
+    """Name anew each class that has kept no picture, if most of them are now in one other.
+
+    Both arguments pair digests with labels.
+    """
     went_to = defaultdict[str, Counter[str]](Counter)
-    for digest, label in [*known, *_earlier_folders(unread, now)]:
+    for digest, label in before:
         if digest in now:
-            went_to[label][now[digest].label] += 1
+            went_to[label][now[digest]] += 1
     moved = {
         old: new
         for old, counts in went_to.items()
@@ -27,7 +54,7 @@ def renamed_classes(
         if 2 * count > counts.total() and not counts[old]
     }
     # A class that goes on, and whose few pictures joined one that goes on too, was only misfiled.
-    classes, kept = {entry.label for entry in now.values()}, went_to.keys() - moved.keys()
+    classes, kept = set(now.values()), went_to.keys() - moved.keys()
     return {old: new for old, new in moved.items() if old not in classes or new not in kept}
 
 

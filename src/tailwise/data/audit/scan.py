@@ -4,6 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from joblib import Parallel, delayed
@@ -34,7 +35,7 @@ class _Probe(NamedTuple):
     reason: str = ""
 
 
-def scan(entries: list[Entry], *, decoded_later: bool = False) -> None:
+def scan(entries: list[Entry], *, decoded_later: bool = False, quiet: bool = False) -> None:
     """Give each entry its digests, or the reason why it cannot be used.
 
     Results are kept as they come, and reused while a file's size and times stay the same. With
@@ -42,11 +43,11 @@ def scan(entries: list[Entry], *, decoded_later: bool = False) -> None:
     """
     wanted = [entry for entry in entries if not entry.reason]
     stamps = {entry.path: locations.stamp(entry.path) for entry in wanted}
-    probes = _probe_all(stamps, SMALLEST_DRAFT, decoded_later)
+    probes = _probe_all(stamps, SMALLEST_DRAFT, decoded_later, quiet)
     # A large JPEG can only be matched to a lossless copy by all of its pixels.
     whole = {probe.area for probe in probes.values() if not probe.reduced}
     alike = {path: stamps[path] for path, at in probes.items() if at.reduced and at.area in whole}
-    probes |= _probe_all(alike, None, False)
+    probes |= _probe_all(alike, None, False, quiet)
 
     for entry in wanted:
         probe = probes[entry.path]
@@ -55,7 +56,7 @@ def scan(entries: list[Entry], *, decoded_later: bool = False) -> None:
 
 
 def _probe_all(
-    stamps: Mapping[str, str | None], min_side: int | None, decoded_later: bool
+    stamps: Mapping[str, str | None], min_side: int | None, decoded_later: bool, quiet: bool
 ) -> dict[str, _Probe]:
     memo, identities = Memo(f"scan-{min_side}"), Memo("identity")
     probes = {path: _Probe(*facts) for path, facts in memo.recall(stamps).items()}
@@ -77,7 +78,8 @@ def _probe_all(
 
     saved_at = time.monotonic()
     try:
-        with progress("Checking images", len(stamps), len(stamps) - len(new)) as advance:
+        shown = progress("Checking images", len(stamps), len(stamps) - len(new))
+        with nullcontext(lambda _: None) if quiet else shown as advance:
             for some in Parallel(-1, backend=backend, return_as="generator")(tasks):
                 probes |= some
                 unsaved += [(p, s, at) for p, at in some.items() if (s := stamps[p]) and at.digest]

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,12 +20,12 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 AN_ERROR = "a spreadsheet's error in place of a label"
 # As Excel writes them in several languages, and as LibreOffice does.
-_ERROR = re.compile(r"#(N/[ABD]|NV|N\.D\.|Н/Д|I/T|SAKNAS|¿?¡?[A-ZÀ-Я_/0]{3,}[!?])|Err:5\d\d")  # noqa: RUF001
+ERROR = re.compile(r"#(N/[ABD]|NV|N\.D\.|Н/Д|I/T|SAKNAS|¿?¡?[A-ZÀ-Я_/0]{3,}[!?])|Err:5\d\d")  # noqa: RUF001
 
 
 def is_error(cell: str) -> bool:
     """Whether it is what a failed formula leaves, such as #N/A."""
-    return bool(_ERROR.fullmatch(cell))
+    return bool(ERROR.fullmatch(cell))
 
 
 def escape(cell: Any) -> Any:
@@ -50,6 +51,17 @@ def dump_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any
         is_ascii = all(map(str.isascii, file))
     if not is_ascii:
         _prepend(path, codecs.BOM_UTF8)
+
+
+def copy_csv(
+    source: Path, path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]
+) -> None:
+    """Copy a file that `dump_csv` wrote, with more rows at its end."""
+    more = io.StringIO(newline="")
+    csv.writer(more).writerows([escape(row.get(column)) for column in columns] for row in rows)
+    content = source.read_bytes().removeprefix(codecs.BOM_UTF8)
+    content += more.getvalue().encode(errors="backslashreplace")
+    path.write_bytes(content if content.isascii() else codecs.BOM_UTF8 + content)
 
 
 def _prepend(path: Path, start: bytes) -> None:

@@ -30,6 +30,13 @@ def closed_form(features: Floats, labels: Indices, classes: int) -> Head:
     return starting_head(features, labels, spec, mixed=True)
 
 
+def centring_head(features: Floats, classes: int) -> Head:
+    """Make a head that only takes away the images' mean, for use before there are classes."""
+    spec, nothing = HeadSpec.of(LearningOptions(), features.shape[1], classes), features[:0]
+    labels = np.empty(0, np.int64)
+    return pointed(spec, features.mean(0), np.eye(spec.features), nothing, labels, nothing[:, 0])
+
+
 def pooled_head(
     features: Floats, labels: Indices, classes: int, weights: Floats | None = None
 ) -> Head:

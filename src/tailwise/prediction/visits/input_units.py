@@ -1,6 +1,6 @@
 """What must be known of a whole input before its first row: the groups, and what to discard."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,10 @@ from tailwise.answers.discarding import Discarding
 from tailwise.answers.ranking import confidence_of
 from tailwise.answers.sightings import NO_CLASS, NO_FRAME, ImageAnswers
 from tailwise.arrays import Indices, Mask
+from tailwise.collection.features.extraction import Chunk
+from tailwise.collection.grouping.finder import BurstFinder, Found
 from tailwise.data.paths.locations import parse
-from tailwise.prediction.stream import Scored
-from tailwise.prediction.unit_finder import UnitFinder
+from tailwise.prediction.stream import Job, Scored
 
 _MOST_KEPT_TOGETHER = 30  # a larger group is a site or a long visit, and only its bursts count
 
@@ -29,11 +30,25 @@ class Units:
     images: ImageAnswers
 
 
+def watched(
+    chunks: Iterable[Chunk[Job]], finder: BurstFinder, within_groups: bool
+) -> Iterator[Chunk[Job]]:
+    """Show `finder` the chunks as they pass. Only `within_groups` are grouped ones searched."""
+    done = 0
+    for chunk in chunks:
+        places = np.arange(done, done := done + len(chunk.items))
+        read = np.array([not failure for failure in chunk.failures], bool)
+        wanted = np.array([within_groups or not job.group for job in chunk.items], bool)
+        finder.add(places[read & wanted], chunk.features[wanted[read]])
+        finder.add_unreadable(places[~read & wanted])
+        yield chunk
+
+
 def find_units(
     scored: Iterable[Scored],
     answering: Answering,
     classes: Sequence[str],
-    finder: UnitFinder,
+    found: Found,
     gap: float | None,
     discarding: Discarding | None,
 ) -> Units:
@@ -48,7 +63,8 @@ def find_units(
     answered, checked = images.answers != NO_CLASS, images.labels != NO_CLASS
     shown = np.where(checked, images.labels, images.answers)
     subjects = (shown != NO_CLASS) & (shown != answering.model.background_number)
-    bursts, visits = finder.units(subjects, gap)
+    bursts = found.by_place(found.bursts, len(named))
+    visits = bursts if gap is None else found.by_place(found.visits(subjects, gap), len(named))
     given = (named > 0) & (gap is None)
     groups = _in_order(np.where(given, -named, visits))
 

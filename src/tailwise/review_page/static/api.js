@@ -6,6 +6,7 @@ import { store } from "./store.js";
 const THUMBNAIL = 320;
 const FULL_SIZE = 4096;
 const NO_SERVER = `tailwise review is not running. Keep this tab open, start it again, and open the link that it prints. If that link does not have :${location.port}, start it with --port ${location.port}.`;
+const NO_ANSWER = "tailwise review is not answering, so new labels are not being saved. Keep this tab open, and look at its terminal.";
 
 let token = new URLSearchParams(location.search).get("token");
 
@@ -24,17 +25,18 @@ class Failure extends Error {
   }
 }
 
-export async function ask(route, body = {}) {
+export async function ask(route, body = {}, milliseconds = 0) {
   let response, answer;
   try {
     response = await fetch(`/${token}/api/${route}`, {
       method: "POST",
       headers: { "Content-Type": "application/json" },
       body: JSON.stringify({ file: store.file, ...body }),
+      signal: milliseconds ? AbortSignal.timeout(milliseconds) : null,
     });
     answer = await response.text();
-  } catch {
-    throw new Failure(NO_SERVER, false);
+  } catch (error) {
+    throw new Failure(error.name === "TimeoutError" ? NO_ANSWER : NO_SERVER, false);
   }
   if (!response.ok) throw new Failure(answer, [400, 404, 413].includes(response.status));
   return JSON.parse(answer);

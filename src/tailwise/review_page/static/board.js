@@ -2,7 +2,7 @@
 
 import { picture, preload } from "./api.js";
 import { $, counted, fill, make, percent } from "./dom.js";
-import { measure, pack } from "./layout.js";
+import { lead, measure, pack } from "./layout.js";
 import { emit, isOpen, labelOf, on, pendingFor, skippedHere, store } from "./store.js";
 
 const GAP = 10; // what board.css puts beside a picture
@@ -58,14 +58,10 @@ function strip({ group, part, column, items }, row) {
       make("b", title),
       group.count != null && make("small", `has ${counted(group.count, "image")}`),
     ),
-    make(
-      "figure.known",
-      make("div", { "data-count": known.length }, known.map((id) => picture(id))),
-      make("figcaption", { title: group.beside }, group.beside),
-    ),
-    items.map((item, index) => card(item, group, row, column + 1 + index)),
+    lead(group) > 0 && make("figure.known", make("div", { "data-count": known.length }, known.map((id) => picture(id))), make("figcaption", { title: group.beside }, group.beside)),
+    items.map((item, index) => card(item, group, row, column + lead(group) + index)),
   );
-  node.style.setProperty("--cells", 1 + items.length);
+  node.style.setProperty("--cells", lead(group) + items.length);
   return node;
 }
 
@@ -79,7 +75,7 @@ function card(item, group, row, column) {
     make("figcaption"),
   );
   // The model itself prefers another class to the one that the image is under.
-  node.classList.toggle("contested", Boolean(group.label) && item.other === item.guesses[0]);
+  node.classList.toggle("contested", Boolean(group.label) && Boolean(item.other) && (Boolean(item.rival) || item.other === item.guesses[0]));
   node.onclick = (event) => click(index, event);
   node.ondblclick = () => emit("enlarge");
   image.onerror = () => node.classList.add("unreadable");
@@ -96,6 +92,7 @@ export function standing(item) {
   if (skippedHere().has(item.id)) return ["skipped", "Skipped"];
   if (item.saved !== null) return ["skipped", item.given ? `Back to ${item.given}` : "Taken back"];
   if (!item.other) return ["open", ""];
+  if (item.rival) return ["open", `or ${item.rival}`];
   // The model shares its confidence among the known classes, so it says nothing of a new one.
   if (!item.proposed || item.strange) return ["open", `${item.proposed ? "or" : "nearest:"} ${item.other.name}`];
   return ["open", `or ${item.other.name} ${percent(item.other.confidence)}`];

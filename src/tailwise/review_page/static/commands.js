@@ -6,6 +6,8 @@ import * as deciding from "./deciding.js";
 import { $, fill, keyed, make } from "./dom.js";
 import { pick } from "./picker.js";
 import * as queues from "./queues.js";
+import * as renaming from "./renaming.js";
+import * as searching from "./searching.js";
 import { skippedHere, store } from "./store.js";
 import * as training from "./training.js";
 import * as viewer from "./viewer.js";
@@ -63,6 +65,10 @@ const ANYWHERE = {
   class: ["4", "One class", "", () => pick({ question: "Which class?" }, queues.openClass)],
   mine: ["6", "Your labels", "", queue("mine")],
   check: ["7", "Check answers", "", queue("check")],
+  clusters: ["8", "Clusters", "", queue("clusters")],
+  names: ["9", "By name", "", queue("names")],
+  search: ["/", "Search", "Find images by a description", searching.show],
+  rename: ["C", "Rename or merge", "Rename a class, or merge it into another", renaming.show],
   tables: ["E", "", "When checking answers, download the table", checking.offerTables],
   turn: ["T", "", "In one class, turn between the pool and its labelled images", turn],
   larger: ["+ =", "", "Larger pictures", () => board.zoom(1)],
@@ -121,7 +127,7 @@ const button = (name, key = firstKey(ALL[name][0])) => keyed(key, ALL[name][1], 
 
 export function install() {
   const buttons = (names) => names.split(" ").map((name) => button(name));
-  fill($("#queues"), buttons("suggested doubtful new class"), button("like", "5"), buttons("mine check"));
+  fill($("#queues"), buttons("suggested doubtful new class"), button("like", "5"), buttons("mine check clusters names search rename"));
   fill(
     $("footer"),
     make("div.keys", buttons("accept other relabel make repeat out skip clear select view why brighten like undo")),
@@ -133,7 +139,7 @@ export function install() {
     make("span.arrows.frames", make("kbd", "↑"), make("kbd", "↓"), " Frames"),
     buttons("accept other relabel make out skip clear burst why brighten like undo close"),
   );
-  const rows = [["←↑↓→", "", "Move"], ...Object.values(ALL), ["1–7", "", "Open a queue"]].filter(([, , words]) => words);
+  const rows = [["←↑↓→", "", "Move"], ...Object.values(ALL), ["1–9", "", "Open a queue"]].filter(([, , words]) => words);
   fill($("#help dl"), rows.map(([keys, , words]) => make("div", make("dt", make("kbd", firstKey(keys))), make("dd", words))));
   addEventListener("keydown", pressed);
   addEventListener("click", clicked);

@@ -5,7 +5,7 @@ import { counted, tell } from "./dom.js";
 import { pick } from "./picker.js";
 import * as queues from "./queues.js";
 import { reverse, save } from "./saving.js";
-import { emit, isListing, isOpen, labelOf, skippedHere, store } from "./store.js";
+import { emit, isListing, isOpen, labelOf, on, skippedHere, store } from "./store.js";
 import * as viewer from "./viewer.js";
 
 const SURE = 0.5;
@@ -164,12 +164,12 @@ export function acceptScreen() {
     return board.pointAt(unnamed()[0]);
   }
   const first = unnamed().includes(board.current()) ? board.current() : unnamed()[0];
-  relabel(board.groupOf(first).filter(isOpen), true);
+  relabel(board.groupOf(first).filter(isOpen), store.view.kind === "new");
 }
 
 export function leaveScreen(labels = []) {
   const labelled = labels.map(([item]) => item);
-  const passed = (item) => isListing() || (isOpen(item) && !labelled.includes(item));
+  const passed = (item) => isListing() || (store.view.kind === "doubtful" && item.saved !== null) || (isOpen(item) && !labelled.includes(item));
   decide(labels, board.shown().filter(passed));
   queues.open();
 }
@@ -208,3 +208,9 @@ export function moreLikeThis() {
   viewer.close();
   queues.open({ kind: "like", like: items.map((item) => item.id), label });
 }
+
+// Undoing an earlier step could bring an old name back.
+on("renamed", () => {
+  history.length = undone.length = 0;
+  store.lastLabel = "";
+});

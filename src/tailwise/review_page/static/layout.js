@@ -2,7 +2,9 @@
 
 const SMALLEST_SIDE = 24;
 
-// Returns rows of strips. A strip is one cell of known images, then some of a group's items.
+export const lead = (group) => (group.known.length ? 1 : 0);
+
+// Returns rows of strips. A strip is one cell of known images, if its group has any, then some of a group's items.
 // The best-ranked items get the places, whichever groups they are in.
 export function pack(groups, columns, height) {
   const chosen = new Set();
@@ -16,9 +18,9 @@ export function pack(groups, columns, height) {
 // Null if they do not all fit.
 function arranged(groups, chosen, columns, height) {
   const rows = Array.from({ length: height }, () => []);
-  const used = (row) => row.reduce((cells, strip) => cells + 1 + strip.items.length, 0);
-  const room = (row) => columns - 1 - used(row);
+  const used = (row) => row.reduce((cells, strip) => cells + lead(strip.group) + strip.items.length, 0);
   for (const group of groups) {
+    const room = (row) => columns - lead(group) - used(row);
     const left = group.items.filter((item) => chosen.has(item));
     for (let part = 0; left.length; part++) {
       const empty = rows.find((row) => !row.length);

@@ -9,6 +9,7 @@ import * as queues from "./queues.js";
 import { heard, isOpen, on, store, watched } from "./store.js";
 
 const POLL_MILLISECONDS = 1000;
+const PATIENCE_MILLISECONDS = 8000;
 
 function enterWould() {
   const chosen = board.selection().filter(isOpen).length;
@@ -52,12 +53,12 @@ function introduce(state) {
 async function poll() {
   try {
     const { server: before, answers } = store;
-    const state = await ask("state", { revision: before?.revision, watched: watched() });
+    const state = await ask("state", { revision: before?.revision, watched: watched() }, PATIENCE_MILLISECONDS);
     const wasAway = store.faults.server;
     store.faults.server = "";
     if (answers === store.answers) heard(state);
     if (!before) introduce(state);
-    else if (wasAway || queues.awaitsAnswers() || state.revision !== before.revision || state.pool?.text !== before.pool?.text) queues.refillIfEmpty();
+    else if (wasAway || queues.awaitsAnswers() || String([state.search.done, state.search.reading]) !== String([before.search.done, before.search.reading]) || state.revision !== before.revision || state.pool?.text !== before.pool?.text) queues.refillIfEmpty();
   } catch (failure) {
     store.faults.server = failure.message;
   }

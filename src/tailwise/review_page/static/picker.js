@@ -15,6 +15,9 @@ const input = $("#picker input");
 const recent = [];
 const examples = new Map(); // class -> a promise of ids
 let asked, answer, options, active;
+let clicked = false; // the last single click chose a class
+
+export const faultOfName = (name) => (new RegExp(`^(?:${store.server.errors})$`).test(name) ? `A spreadsheet takes ${name} for an error. Choose another name.` : "");
 
 const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_-]+/g, " ").trim();
 
@@ -52,9 +55,12 @@ function offerNewClass(typed) {
 // The model's other guesses, then the classes last chosen, then the rest.
 function likeliestFirst() {
   const guesses = (asked.items[0]?.guesses ?? []).filter(({ name }) => name !== asked.items[0].proposed);
-  const all = new Map([...guesses.map(({ name }) => name), ...recent].map((name) => [name, {}]));
+  const inUse = new Set([...store.classes.map(({ name }) => name), ...store.outbox.flat().map(({ label }) => label)]);
+  const all = new Map([...guesses.map(({ name }) => name), ...recent].filter((name) => inUse.has(name)).map((name) => [name, {}]));
   for (const { name, count } of store.classes) all.set(name, { note: counted(count, "image") });
-  for (const { name, confidence } of guesses) all.set(name, { note: `model: ${percent(confidence)}` });
+  for (const { name, confidence } of guesses) all.has(name) && all.set(name, { note: `model: ${percent(confidence)}` });
+  const renamed = new Map(store.server.renamed);
+  for (const name of asked.items.length ? store.server.search.names : []) all.has(name) || renamed.has(name) || all.set(name, { note: "no image yet" });
   return [...all].map(([name, { note }]) => ({ name, note }));
 }
 
@@ -67,12 +73,13 @@ function list() {
   }
   options = options.slice(0, LISTED);
   const unknown = typed && asked.items.length && !options.some((option) => folded(option.name) === typed);
-  const offered = unknown ? offerNewClass(typed) : 0;
-  $("#picker form p").textContent = offered === NONE ? "No class has that name. Choose one, or make it." : "";
+  const fault = unknown && faultOfName(input.value.trim());
+  const offered = fault ? NONE : unknown ? offerNewClass(typed) : 0;
+  $("#picker form p").textContent = fault || (offered === NONE ? "No class has that name. Choose one, or make it." : "");
   const rows = options.map(({ name, note, isNew }, index) =>
     make(
       isNew ? "div.new" : "div",
-      { id: `option-${index}`, role: "option", onclick: () => choose(index), onmousemove: () => index !== active && highlight(index) },
+      { id: `option-${index}`, role: "option", onclick: () => ((clicked = true), choose(index)), onmousemove: () => index !== active && highlight(index) },
       make("div"),
       make("span", name),
       make("small", note),
@@ -133,3 +140,8 @@ input.onkeydown = (event) => {
   if (step) highlight((Math.max(active + step, NONE) + options.length) % (options.length || 1));
   else if (!event.repeat) choose(active);
 };
+
+// The first half of a double click closes the picker, and the second would land on what is behind it.
+for (const type of ["click", "dblclick"]) {
+  addEventListener(type, (event) => (event.detail < 2 ? (clicked = false) : clicked && event.stopPropagation()), true);
+}

@@ -26,10 +26,14 @@ const WORDS = {
   class: ["More of", "The likeliest come first. If few are right, accept those and skip the rest.", NONE_LEFT],
   members: ["Labelled as", `The least typical come first. ${FIX_THEN_ACCEPT}`, "There are no more images in this class."],
   like: ["More like this", "The most similar come first. If few are right, accept those and skip the rest.", "There are no more images to compare."],
+  clusters: ["Clusters", "Together these cover your images, the commonest kinds first. Put right or skip any stray, then press Enter to name a cluster.", "Every cluster has a label or was skipped. Press 1 for more suggestions, or R to train."],
+  names: ["By name", `Each is under the name that fits it best. That is only a guess. ${FIX_THEN_ACCEPT}`, "No image is left. Give the names with --classes."],
+  search: ["Search", "The best fits come first. Select those that are right, and give them a class.", "There are no more images to search."],
   check: ["Check answers", "", "No answer is left to check."],
   mine: ["Your labels", "The newest come first. Change any of them, or take one back.", "There are no more labels to show."],
 };
-const NEEDS_POOL = ["suggested", "new", "class", "check"];
+const NEEDS_POOL = ["suggested", "new", "class", "check", "clusters", "names", "search"];
+const BY_WORDS = ["names", "search"];
 
 let opening = 0;
 let failure = "";
@@ -55,7 +59,7 @@ export async function open(view = store.view) {
   for (const group of groups) {
     for (const item of group.items) {
       item.proposed = group.label;
-      item.other = item.guesses.find(({ name }) => name !== group.label);
+      item.other = item.rival ? { name: item.rival } : item.guesses.find(({ name }) => name !== group.label);
     }
     learn(group.items.map((item) => [item.id, item.saved]));
   }
@@ -74,10 +78,17 @@ export function show({ view, groups, check }, problem = "") {
 
 export const openClass = (name) => open({ kind: store.server.pool ? "class" : "members", name });
 
+function usualView() {
+  const { pool, search, model } = store.server;
+  return { kind: !pool ? "doubtful" : search.names.length ? "names" : model ? "suggested" : "clusters" };
+}
+
 export function openFirst() {
   const earlier = JSON.parse(sessionStorage.getItem("view"));
-  return open(earlier?.file === store.file ? earlier.view : { kind: store.server.pool ? "suggested" : "doubtful" });
+  return open(earlier?.file === store.file && earlier.view.kind !== "search" ? earlier.view : usualView());
 }
+
+export const awaitsWords = () => BY_WORDS.includes(store.view.kind) && store.server.search.reading;
 
 // An empty queue fills by itself as the pool's features arrive, or when the server is back.
 export function refillIfEmpty() {
@@ -90,12 +101,14 @@ function describe() {
   const { kind, name } = store.view;
   const { pool } = store.server;
   const partly = pool?.reading && NEEDS_POOL.includes(kind);
+  const searched = awaitsWords() && store.server.search.done;
   const title = store.check ? checking.errorsLeft() : WORDS[kind][0];
-  const hint = (store.check ? checking.hint() : WORDS[kind][1]) + (kind === "mine" ? unlisted() : "") + (partly ? ` They come from the first ${number(pool.done)} images of the pool.` : "");
+  const hint = (store.check ? checking.hint() : WORDS[kind][1]) + (kind === "mine" ? unlisted() : "") + (searched ? ` So far ${counted(searched, "image")} have been searched.` : partly ? ` They come from ${number(pool.done)} of the pool’s images.` : "");
   $("#heading h2").textContent = name ? `${title} ${name}` : title;
   $("#heading p").textContent = $("#heading p").title = store.groups.length ? hint : "";
   const other = kind === "class" ? "Check its labelled images" : "Find more in the pool";
   fill($("#heading > span"), name && pool && keyed("T", other, { "data-command": "turn" }), store.check && keyed("E", "Download the table", { "data-command": "tables" }));
+  $("#queues [data-command=names]").hidden = !store.server.search.names.length && kind !== "names";
   for (const button of $("#queues").children) {
     button.ariaCurrent = button.dataset.command === (kind === "members" ? "class" : kind);
   }
@@ -123,7 +136,9 @@ function explainEmpty() {
   let words = [make("p", failure || whyEmpty())];
   if (NEEDS_POOL.includes(store.view.kind) && !pool) {
     words = [make("p", "This queue needs unlabelled images. Start again with a folder of them as POOL:"), make("pre", command)];
-  } else if (NEEDS_POOL.includes(store.view.kind) && pool.reading) {
+  } else if (awaitsWords()) {
+    words = [make("p", store.server.search.done ? "The images are being searched." : `Getting ready. ${store.server.search.download}`), make("progress")];
+  } else if (NEEDS_POOL.includes(store.view.kind) && pool.reading && !failure) {
     words = [make("p", "Images will appear here as the pool is read."), make("progress")];
   } else if (awaitsAnswers()) {
     words = [make("p", "The model is answering the pool."), make("progress")];
@@ -163,4 +178,6 @@ function showPool() {
 }
 
 on("classes", listClasses);
+// The images on the screen may be under a name that is gone, and accepting them would bring it back.
+on("renamed", () => open(store.view.name || store.view.label ? usualView() : store.view));
 on("state", showPool);

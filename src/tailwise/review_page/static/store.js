@@ -23,7 +23,7 @@ export const on = (event, listener) => (listeners[event] ??= []).push(listener);
 
 export const emit = (event) => listeners[event]?.forEach((listener) => listener());
 
-const viewKey = (view) => JSON.stringify([view.kind, view.name, view.like]);
+const viewKey = (view) => JSON.stringify([view.kind, view.name, view.like, view.text]);
 
 // These queues list labelled images, so going on to the next screen passes over all of this one.
 export const isListing = (view = store.view) => view.kind === "mine" || view.kind === "members";
@@ -53,9 +53,13 @@ export function learn(labels) {
 }
 
 export function heard(state) {
+  const names = new Set(state.classes?.map(({ name }) => name));
+  const vanished = state.classes && store.classes.some(({ name }) => !names.has(name));
+  const renamed = store.server && (String(state.renamed) !== String(store.server.renamed) || (vanished && state.model !== store.server.model));
   if (state.classes) store.classes = state.classes;
   store.server = state;
   if (learn(Object.entries(state.saved))) emit("marks");
   emit("state");
   if (state.classes) emit("classes");
+  if (renamed) emit("renamed");
 }

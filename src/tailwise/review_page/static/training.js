@@ -47,6 +47,10 @@ function offer({ command, obstacle, outcome }) {
   const waiting = `${counted(store.server.untrained, "change")} that the model has not learnt yet`;
   const last = outcome && make("button", { onclick: () => markRead(null) }, outcome.failure ? "Show the last result" : "What changed last time");
   if (obstacle) return [make("h2", "Retrain"), make("p", obstacle), command && make("pre", command), make("div.buttons", last, closing("Close"))];
+  if (!store.server.model) {
+    const few = `You have labelled ${counted(store.server.untrained, "image")}. Once some of the suggested images are labelled too, the model’s score can be trusted more.`;
+    return [make("h2", "Train the first model"), make("p", few), make("p.soft", "This is the command that will run:"), make("pre", command), make("div.buttons", last, closing("Not now"), primary("Train", start))];
+  }
   return [
     make("h2", "Retrain with your labels"),
     make("p", `Your labels make ${waiting}. You can go on labelling while it trains. The new model replaces the old one only when it is complete, and you can go back.`),
@@ -81,10 +85,10 @@ function changes(title, rows) {
 function result(outcome) {
   const { id, failure, verdict, basis, warnings, groups, classes } = outcome;
   const goBack = make("button", { title: "Your labels are kept, and so is this model.", onclick: (event) => event.detail < 2 && order("revert", { from: id }) }, "Go back to the model before");
-  const buttons = make("div.buttons", !failure && goBack, make("button", { onclick: () => markRead(outcome) }, "Retrain again…"), primary("Go on labelling", () => dialog.close()));
+  const buttons = make("div.buttons", !failure && !outcome.first && goBack, make("button", { onclick: () => markRead(outcome) }, "Retrain again…"), primary("Go on labelling", () => dialog.close()));
   if (failure) return [make("h2", "Training did not finish"), make("p", "The earlier model and all your labels are as they were."), make("pre", failure), buttons];
   return [
-    make("h2", "What changed"),
+    make("h2", outcome.first ? "The first model" : "What changed"),
     make("p.lead", verdict),
     make("div.scroll", { tabindex: "0" }, groups.length > 0 && changes("Recall", groups), classes.length > 0 && changes("Recall by class", classes)),
     basis && make("p.soft", basis),

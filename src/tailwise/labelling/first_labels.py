@@ -1,0 +1,106 @@
+"""The first labels of a pile: one for each kind of image in it, and a random sample."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tailwise.arrays import Indices, slices
+from tailwise.collection.collection import Collection
+from tailwise.collection.image_set import UNLABELLED
+from tailwise.collection.projections import SUBJECT
+from tailwise.console import counted
+from tailwise.labelling.clusters import Clusters
+from tailwise.labelling.picking import Bursts, Picker
+from tailwise.labelling.strategies import Take
+
+if TYPE_CHECKING:
+    from tailwise.labelling.advisor import Pick
+
+# The first labels all go to finding the classes. After them, every so many is drawn at random.
+COVERING_LABELS, _DRAW_EVERY = 40, 4
+_CLUSTERS_FOR_A_CLASS = 2
+_GROWTH = 1.1  # by which a pile that is being read may outgrow its clusters
+_TRIED_OF_A_CLUSTER, _CHECKED_TOGETHER = 8, 128
+
+
+class FirstLabels:
+    def __init__(
+        self, collection: Collection, bursts: Bursts, labels: Indices, earlier: Clusters | None
+    ) -> None:
+        self._collection, self._bursts, self._labels = collection, bursts, labels
+        self._labelled = int((labels >= 0).sum())
+        self.made = earlier if earlier and _GROWTH * earlier.size > len(labels) else None
+
+    @property
+    def clusters(self) -> Clusters:
+        if not self.made:
+            collection, size = self._collection, len(self._labels)
+            self.made = Clusters(collection.features[SUBJECT][:size], collection.turns[:size])
+        return self.made
+
+    def unnamed(self, most: int, skip: Iterable[int]) -> list[tuple[list[int], int]]:
+        """Return `most` central images, and the size, of each cluster with no label or skip yet.
+
+        The more classes turn up, the more finely the pile is cut.
+        """
+        classes = len(np.unique(self._labels[self._labels >= 0]))
+        count = min(
+            max(COVERING_LABELS, _CLUSTERS_FOR_A_CLASS * classes), len(self._labels) // most
+        )
+        picker, seen = Picker(self._bursts, skip := list(skip)), self._labels != UNLABELLED
+        seen[[number for number in skip if number < len(seen)]] = True
+        found = []
+        for rows, size in self.clusters.cut(max(2, count)):
+            # Its middle says what a cluster is. A label at its edge may be of something else.
+            if not seen[rows[: 1 + len(rows) // 2]].any():
+                tried = rows[: _TRIED_OF_A_CLUSTER * most].tolist()
+                found.append((list(islice(filter(picker.take, tried), most)), size))
+        return [(rows, size) for rows, size in found if rows]
+
+    def covering(self, count: int, take: Take, picked: Sequence[int]) -> Iterator[tuple[int, str]]:
+        """Yield the middle image of each cluster that has no label, and why. Clusters get finer."""
+        seen = self._labels != UNLABELLED
+        seen[list(picked)] = True
+        finest = len(self.clusters.rows)
+        clusters = self._labelled + count - self._draws(self._labelled + count)
+        while True:
+            for rows, size in self.clusters.cut(clusters):
+                tried = rows[:_TRIED_OF_A_CLUSTER].tolist()
+                if not seen[rows].any() and (row := next(filter(take, tried), None)) is not None:
+                    seen[row] = True
+                    yield row, f"Stands for {counted(size, 'image')} of a kind that has no label."
+            if clusters >= finest:
+                return
+            clusters += 1 + clusters // 4
+
+    def drawn(self, skip: Sequence[int]) -> Iterator[int]:
+        """Yield the unlabelled images in their random order. A burst is no reason to pass one."""
+        rows = np.setdiff1d(np.flatnonzero(self._labels == UNLABELLED), skip)
+        rows = rows[self._collection.turns[rows].argsort(kind="stable")]
+        for some in (rows[part] for part in slices(len(rows), _CHECKED_TOGETHER)):
+            yield from some[~self._bursts.tested(some)].tolist()
+
+    def with_draws(
+        self, chosen: Iterator["Pick"], drawn: Iterator["Pick"], count: int
+    ) -> list["Pick"]:
+        """Mix the two, so that any first part of the result has its share of draws."""
+        picks: dict[int, Pick] = {}
+        while len(picks) < count:
+            labels = self._labelled + len(picks)
+            queues = (
+                (drawn, chosen)
+                if self._draws(labels + 1) > self._draws(labels)
+                else (chosen, drawn)
+            )
+            if not (
+                pick := next((p for queue in queues for p in queue if p.number not in picks), None)
+            ):
+                break
+            picks[pick.number] = pick
+        return [*picks.values()]
+
+    @staticmethod
+    def _draws(labels: int) -> int:
+        return max(0, labels - COVERING_LABELS) // _DRAW_EVERY
