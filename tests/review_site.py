@@ -120,5 +120,12 @@ class Site:
     def saved(self):
         """The file's standing labels by file name, read without the product's help."""
         rows = read_rows(self.labels) if self.labels.exists() else []
-        last = {row["path"].rpartition("/")[2]: row for row in rows}
+        last = {}
+        for row in rows:
+            if row["action"] != "rename":
+                last[row["path"].rpartition("/")[2]] = row
+                continue
+            for earlier in last.values():
+                if earlier["label"] == row["old_name"]:
+                    earlier["label"] = row["label"]
         return {name: row["label"] for name, row in last.items() if row["action"] != "undo"}

@@ -28,6 +28,8 @@ class Project:
     def __init__(self, site, seed):
         self.site, self.random, self.server = site, random.Random(seed), ExitStack()
         self.given = {str(file): file.parent.name for file in site.data.glob("train/*/*.png")}
+        self.tested = {str(file): file.parent.name for file in site.data.glob("test/*/*.png")}
+        self.renamed = 0
         self.decided, self.tabs, self.has_pool = {}, [Tab(), Tab()], True
         self.server.enter_context(site.served())
         kinds = [site.items("members", name=name)[:2] for name in ("ant", "cat")]
@@ -46,6 +48,19 @@ class Project:
         if (tab := self.random.choice(self.tabs)).history:
             step = [change for change in tab.history.pop() if change[0] in self.reachable()]
             self.send(tab, [(path, was, label) for path, label, was in step])
+
+    def rename(self):
+        """To a new name, to the same in other letters, or to that of another class."""
+        classes = sorted(set(self.expected().values()))
+        old = self.random.choice(classes)
+        others = classes if len(classes) > 3 else []
+        new = self.random.choice([old.swapcase(), "gnu", *others])
+        if len({*classes} - {old} | {new}) < 3:
+            return
+        self.site.ask("rename", **{"from": old, "to": new})
+        for labels in (self.given, self.decided, self.tested):
+            labels |= {path: new for path, label in labels.items() if label == old}
+        self.renamed += old != new
 
     def retrain(self):
         if self.site.labels.exists():
@@ -83,9 +98,9 @@ class Project:
     def expected(self):
         return {path: label for path, label in (self.given | self.decided).items() if label}
 
-    def trained(self):
+    def trained(self, split="train"):
         rows = read_rows(self.site.run / "manifest.csv")
-        return {r["path"]: r["label"] for r in rows if (r["status"], r["split"]) == ("ok", "train")}
+        return {r["path"]: r["label"] for r in rows if (r["status"], r["split"]) == ("ok", split)}
 
     def check(self):
         site, expected, trained = self.site, self.expected(), self.trained()
@@ -93,24 +108,31 @@ class Project:
         if site.labels.exists():
             setup = read(site.data, site.run, QUICK | {"labels": str(site.labels)}, False, None)
             assert {entry.path: entry.label for entry in setup.manifest.used("train")} == expected
+            tests = (entry for entry in setup.manifest.entries if entry.split == "test")
+            assert {entry.path: entry.label for entry in tests} == self.tested
 
         ids = {self.ids[path]: self.decided.get(path) for path in self.reachable()}
         state = site.ask("state", watched=list(ids))
         assert state["saved"] == ids
         assert (state["labelled"], state["lost"], state["unlisted"]) == (len(self.decided), 0, 0)
         assert {one["name"]: one["count"] for one in state["classes"]} == Counter(expected.values())
-        assert state["untrained"] == sum(expected.get(p) != trained.get(p) for p in self.ids)
+        now, learnt = expected | self.tested, trained | self.trained("test")
+        assert state["untrained"] == sum(now.get(p) != learnt.get(p) for p in now | learnt)
         assert {item["path"]: item["saved"] for item in site.items("mine")} == self.decided
-        for name in ("ant", "cat"):
+        for name in ("ant", "cat", "gnu"):
             shown = {item["path"] for item in site.items("members", name=name)}
-            assert shown == {p for p in expected if expected[p] == name and p not in self.decided}
+            if not (unchecked := {p for p in expected if expected[p] == name} - {*self.decided}):
+                unchecked = {p for p in expected if expected[p] == name}
+            assert shown == unchecked
 
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_page_the_file_and_the_next_training_agree(site, seed):
     project = Project(site, seed)
     actions = [project.label, project.undo, project.retrain, project.go_back, project.restart]
+    actions.append(project.rename)
     with project.server:
-        for action in project.random.choices(actions, [8, 4, 2, 1, 3], k=STEPS):
+        for action in project.random.choices(actions, [8, 4, 2, 1, 3, 3], k=STEPS):
             action()
             project.check()
+    assert project.renamed

@@ -170,7 +170,7 @@ def test_an_old_tab_saves_after_a_restart_when_the_usual_port_was_busy(site, mon
 
 
 def test_a_full_disk_loses_nothing(site, monkeypatch):
-    def write_half(file, columns, rows):
+    def write_half(source, file, columns, rows):
         file.write_text(",".join(columns))
         raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -179,7 +179,7 @@ def test_a_full_disk_loses_nothing(site, monkeypatch):
         press(page, "a")
         before = site.labels.read_bytes()
         with monkeypatch.context() as patch:
-            patch.setattr("tailwise.collection.labels.labels_file.dump_csv", write_half)
+            patch.setattr("tailwise.collection.labels.labels_file.copy_csv", write_half)
             page.keyboard.press("Enter")
             expect(page.locator("#fault")).to_contain_text("Not saved. No space left on device")
             expect(captions(page).last).to_have_text("Not saved")

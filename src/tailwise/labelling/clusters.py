@@ -11,6 +11,7 @@ from scipy.spatial.distance import squareform
 from tailwise.arrays import Floats, Indices, descending, normalize, slices
 
 _MOST_CLUSTERED, _ROWS_AT_ONCE = 4096, 4096
+_DIMENSIONS = 128
 
 
 class Clusters:
@@ -19,7 +20,12 @@ class Clusters:
     def __init__(self, features: Floats, turns: Indices) -> None:
         """`turns` gives the images a random order that does not depend on their files' names."""
         self.size, order = len(features), turns.argsort(kind="stable")
-        self._centre = features[np.sort(order[:_MOST_CLUSTERED])].mean(0)
+        sample = features[np.sort(order[:_MOST_CLUSTERED])]
+        self._centre = sample.mean(0)
+        variances, axes = np.linalg.eigh((centred := sample - self._centre).T @ centred)
+        # Half whitened, so that the differences among the common kinds do not drown all others.
+        scales = variances.clip(1e-4 * variances[-1] + 1e-12) ** -0.25
+        self._axes = (axes * scales)[:, -_DIMENSIONS:]
         self.rows: Indices = np.sort(order)
         self._weights: Indices = np.ones(self.size, np.int64)
         if self.size > _MOST_CLUSTERED:
@@ -31,7 +37,7 @@ class Clusters:
             self._tree = linkage(squareform(distances, checks=False), "average")
 
     def directions(self, features: Floats) -> Floats:
-        return normalize(features - self._centre)
+        return normalize((features - self._centre) @ self._axes)
 
     def cut(self, count: int) -> list[tuple[Indices, int]]:
         """Return up to `count` clusters with their sizes, the largest first.
