@@ -102,7 +102,7 @@ def scored_sections(
         "suspects": suspects,
         "doubted": examples.doubted,
         "tested": examples.tested,
-        "large": thumbnails((row["path"] for row in suspects), *_LARGE),
+        "large": thumbnails((row["path"] for row in suspects), *_LARGE, suspects),
         "pairs": [
             {
                 "label": label,
@@ -153,7 +153,7 @@ def _illustrated(
 ) -> dict[str, Any]:
     """`store` is what the page's script reads. It knows classes and pictures by their numbers."""
     rows = {row["path"]: row for rows in (*shown.values(), mistakes) for row in rows}
-    sources = thumbnails(rows, *_SMALL)
+    sources = thumbnails(rows, *_SMALL, rows.values())
     places = {path: place for place, path in enumerate(sources)}
     store = {
         "pictures": [_described(rows[path]) | {"source": sources[path]} for path in sources],

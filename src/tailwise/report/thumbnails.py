@@ -3,32 +3,42 @@
 import base64
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
-from PIL import Image
+import numpy as np
+from PIL import Image, ImageDraw
 
-from tailwise.data.images import UnreadableImage, load_image
+from tailwise.answers.records import SUBJECT_FIELDS
+from tailwise.data.images import UnreadableImage, decode, load_image
 
 _SIDE, _SMALLEST = 160, 16
 _QUALITY = 80
 _CHARACTERS_PER_PIXEL = 0.4  # of a small photograph, to guess the side that will fit
+_MARGIN, _LARGEST_SUBJECT, _INSET = 1.4, 0.7, 0.33
+_OUTLINE = (255, 170, 0)
 
 
-def thumbnails(paths: Iterable[str], side: int, budget: int) -> dict[str, str]:
+def thumbnails(
+    paths: Iterable[str], side: int, budget: int, rows: Iterable[Mapping[str, Any]] = ()
+) -> dict[str, str]:
     """Pictures of up to `side` pixels, and smaller if they would pass `budget` characters in all.
 
-    A file that has gone since training is left out.
+    A file that has gone since training is left out. One whose answer in `rows` has a subject's box
+    shows that enlarged.
     """
+    boxes = {row["path"]: box for row in rows if (box := subject_box(row))}
     wanted = list(dict.fromkeys(paths))
     allowance = budget // max(1, len(wanted))
     side = max(_SMALLEST, min(side, int((allowance / _CHARACTERS_PER_PIXEL) ** 0.5)))
 
     def fitted(path: str) -> str | None:
         try:
-            image, size = load_image(path, side), side
+            image = _close_up(path, boxes[path], side) if path in boxes else load_image(path, side)
         except UnreadableImage:
             return None
+        size = side
         while len(source := data_uri(image, size)) > allowance and size > _SMALLEST:
             size = int(0.8 * size)
         return source
@@ -36,6 +46,30 @@ def thumbnails(paths: Iterable[str], side: int, budget: int) -> dict[str, str]:
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         made = zip(wanted, pool.map(fitted, wanted), strict=True)
         return {path: source for path, source in made if source}
+
+
+def subject_box(row: Mapping[str, Any]) -> list[int] | None:
+    """Return the x, y, width and height of the subject of a record or a table's row."""
+    values = [row.get(field) for field in SUBJECT_FIELDS]
+    return [int(value or 0) for value in values] if all(values[2:]) else None
+
+
+def _close_up(path: str, box: list[int], side: int) -> Image.Image:
+    """Return the subject enlarged, with the whole image and the subject's place in a corner."""
+    image, size = decode(path, 4 * side)
+    low, sides = np.reshape(box, (2, 2)) * image.width / size[0]
+    if (length := _MARGIN * sides.max()) > _LARGEST_SUBJECT * max(image.size):
+        return image
+    length = min(length, *image.size)
+    start = (low + (sides - length) / 2).clip(0, np.subtract(image.size, length))
+    near = image.resize((side, side), Image.Resampling.BICUBIC, (*start, *(start + length)))
+    shrinking = _INSET * side / max(image.size)
+    image.thumbnail((_INSET * side,) * 2)
+    draw = ImageDraw.Draw(image)
+    draw.rectangle([*(start * shrinking), *((start + length) * shrinking)], outline=_OUTLINE)
+    draw.rectangle((0, 0, image.width - 1, image.height - 1), outline="white")
+    near.paste(image)
+    return near
 
 
 def data_uri(image: Image.Image, side: int = _SIDE) -> str:
