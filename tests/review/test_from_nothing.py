@@ -57,7 +57,7 @@ def rename(page, old, new):
     page.keyboard.press("c")
     page.keyboard.type(old)
     page.keyboard.press("Enter")
-    page.locator("#rename input").fill(new)
+    page.keyboard.type(new)
     page.keyboard.press("Enter")
     expect(page.locator("#classes")).not_to_contain_text(old)
     settle(page)

@@ -4,6 +4,8 @@ Under average linkage a common kind takes few clusters however many images it ha
 gets its own.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
@@ -12,6 +14,8 @@ from tailwise.arrays import Floats, Indices, descending, normalize, slices
 
 _MOST_CLUSTERED, _ROWS_AT_ONCE = 4096, 4096
 _DIMENSIONS = 128
+
+Cluster = tuple[Indices, int]  # its images, and its size
 
 
 class Clusters:
@@ -39,7 +43,7 @@ class Clusters:
     def directions(self, features: Floats) -> Floats:
         return normalize((features - self._centre) @ self._axes)
 
-    def cut(self, count: int) -> list[tuple[Indices, int]]:
+    def cut(self, count: int) -> list[Cluster]:
         """Return up to `count` clusters with their sizes, the largest first.
 
         A cluster's most central images come first. Its size counts those that were not clustered.
@@ -53,6 +57,16 @@ class Clusters:
             central = members[descending(points @ points.mean(0))]
             clusters.append((self.rows[central], int(self._weights[members].sum())))
         return sorted(clusters, key=lambda cluster: -cluster[1])
+
+    def most_telling(self, clusters: list[Cluster], known: Floats) -> Iterator[Cluster]:
+        """Yield first the clusters that are large, and far from `known` features and each other."""
+        middles = self._points[self.rows.searchsorted([rows[0] for rows, _ in clusters])]
+        weights = np.log1p([size for _, size in clusters]) ** 0.5
+        gaps = 1 - (middles @ self.directions(known).T).max(1, initial=-1)
+        for _ in clusters:
+            yield clusters[best := int((gaps * weights).argmax())]
+            gaps = np.minimum(gaps, 1 - middles @ middles[best])
+            gaps[best] = -np.inf
 
     def _thin(self, features: Floats, random: Indices) -> None:
         landmarks = self.directions(features[random])

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tailwise.arrays import Indices, slices
+from tailwise.arrays import Indices, Mask, slices
 from tailwise.collection.collection import Collection
 from tailwise.collection.image_set import UNLABELLED
 from tailwise.collection.projections import SUBJECT
 from tailwise.console import counted
-from tailwise.labelling.clusters import Clusters
+from tailwise.labelling.clusters import Cluster, Clusters
 from tailwise.labelling.picking import Bursts, Picker
 from tailwise.labelling.strategies import Take
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 COVERING_LABELS, _DRAW_EVERY = 40, 4
 _CLUSTERS_FOR_A_CLASS = 2
 _GROWTH = 1.1  # by which a pile that is being read may outgrow its clusters
-_TRIED_OF_A_CLUSTER, _CHECKED_TOGETHER = 8, 128
+_TRIED_OF_A_CLUSTER, _CHECKED_TOGETHER, _MOST_COMPARED = 8, 128, 4096
 
 
 class FirstLabels:
@@ -40,8 +40,8 @@ class FirstLabels:
             self.made = Clusters(collection.features[SUBJECT][:size], collection.turns[:size])
         return self.made
 
-    def unnamed(self, most: int, skip: Iterable[int]) -> list[tuple[list[int], int]]:
-        """Return `most` central images, and the size, of each cluster with no label or skip yet.
+    def unnamed(self, most: int, skip: Iterable[int]) -> Iterator[tuple[list[int], int]]:
+        """Yield `most` central images, and the size, of each cluster with no label or skip yet.
 
         The more classes turn up, the more finely the pile is cut.
         """
@@ -51,13 +51,13 @@ class FirstLabels:
         )
         picker, seen = Picker(self._bursts, skip := list(skip)), self._labels != UNLABELLED
         seen[[number for number in skip if number < len(seen)]] = True
-        found = []
-        for rows, size in self.clusters.cut(max(2, count)):
-            # Its middle says what a cluster is. A label at its edge may be of something else.
-            if not seen[rows[: 1 + len(rows) // 2]].any():
-                tried = rows[: _TRIED_OF_A_CLUSTER * most].tolist()
-                found.append((list(islice(filter(picker.take, tried), most)), size))
-        return [(rows, size) for rows, size in found if rows]
+        # Its middle says what a cluster is. A label at its edge may be of something else.
+        cut = self.clusters.cut(max(2, count))
+        left = [(rows, size) for rows, size in cut if not seen[rows[: 1 + len(rows) // 2]].any()]
+        for rows, size in self._most_telling(left, seen):
+            tried = rows[: _TRIED_OF_A_CLUSTER * most].tolist()
+            if shown := list(islice(filter(picker.take, tried), most)):
+                yield shown, size
 
     def covering(self, count: int, take: Take, picked: Sequence[int]) -> Iterator[tuple[int, str]]:
         """Yield the middle image of each cluster that has no label, and why. Clusters get finer."""
@@ -66,9 +66,13 @@ class FirstLabels:
         finest = len(self.clusters.rows)
         clusters = self._labelled + count - self._draws(self._labelled + count)
         while True:
-            for rows, size in self.clusters.cut(clusters):
-                tried = rows[:_TRIED_OF_A_CLUSTER].tolist()
-                if not seen[rows].any() and (row := next(filter(take, tried), None)) is not None:
+            left = [
+                cluster for cluster in self.clusters.cut(clusters) if not seen[cluster[0]].any()
+            ]
+            for rows, size in self._most_telling(left, seen):
+                if (
+                    row := next(filter(take, rows[:_TRIED_OF_A_CLUSTER].tolist()), None)
+                ) is not None:
                     seen[row] = True
                     yield row, f"Stands for {counted(size, 'image')} of a kind that has no label."
             if clusters >= finest:
@@ -100,6 +104,11 @@ class FirstLabels:
                 break
             picks[pick.number] = pick
         return [*picks.values()]
+
+    def _most_telling(self, clusters: list[Cluster], seen: Mask) -> Iterator[Cluster]:
+        rows = np.flatnonzero(seen)
+        known = self._collection.features[SUBJECT][rows[:: 1 + len(rows) // _MOST_COMPARED]]
+        return self.clusters.most_telling(clusters, known)
 
     @staticmethod
     def _draws(labels: int) -> int:

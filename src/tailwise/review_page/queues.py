@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 
 from starlette.exceptions import HTTPException
 
@@ -33,7 +34,7 @@ def _groups(book: LabelBook, searching: Searching, asked: Json, passed: set[int]
         return []  # its last label was taken back
     match kind:
         case "clusters" | "suggested" if kind == "clusters" or not advisor.can_classify:
-            clusters = advisor.first.unnamed(_OF_A_CLUSTER, passed)[:_CLUSTERS]
+            clusters = islice(advisor.first.unnamed(_OF_A_CLUSTER, passed), _CLUSTERS)
             return [shelf.cluster(rows, size) for rows, size in clusters]
         case "names":
             # Every name gets its turn, since the smallest classes come first.

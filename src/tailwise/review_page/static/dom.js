@@ -23,6 +23,16 @@ export const fill = (node, ...children) => node.replaceChildren(...present(child
 
 export const keyed = (key, text, more = {}) => make("button", more, make("kbd", key), " ", make("span", text));
 
+// The key goes no further, or the page would take it as well.
+export function onEnter(input, act) {
+  input.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.isComposing) return;
+    event.preventDefault();
+    event.stopPropagation();
+    act();
+  };
+}
+
 export const number = (value) => value.toLocaleString("en");
 
 export const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;

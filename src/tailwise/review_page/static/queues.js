@@ -26,7 +26,7 @@ const WORDS = {
   class: ["More of", "The likeliest come first. If few are right, accept those and skip the rest.", NONE_LEFT],
   members: ["Labelled as", `The least typical come first. ${FIX_THEN_ACCEPT}`, "There are no more images in this class."],
   like: ["More like this", "The most similar come first. If few are right, accept those and skip the rest.", "There are no more images to compare."],
-  clusters: ["Clusters", "Together these cover your images, the commonest kinds first. Put right or skip any stray, then press Enter to name a cluster.", "Every cluster has a label or was skipped. Press 1 for more suggestions, or R to train."],
+  clusters: ["Clusters", "Together these cover your images. Put right or skip any stray, then press Enter to name a cluster.", "Every cluster has a label or was skipped. Press 1 for more suggestions, or R to train."],
   names: ["By name", `Each is under the name that fits it best. That is only a guess. ${FIX_THEN_ACCEPT}`, "No image is left. Give the names with --classes."],
   search: ["Search", "The best fits come first. Select those that are right, and give them a class.", "There are no more images to search."],
   check: ["Check answers", "", "No answer is left to check."],

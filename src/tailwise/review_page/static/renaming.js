@@ -1,7 +1,7 @@
 // Giving a class another name, or merging it into another class.
 
 import { ask } from "./api.js";
-import { $, counted, fill, keyed, make, tell } from "./dom.js";
+import { $, counted, fill, keyed, make, onEnter, tell } from "./dom.js";
 import { faultOfName, pick } from "./picker.js";
 import { allSaved } from "./saving.js";
 import { heard, store } from "./store.js";
@@ -33,7 +33,7 @@ function edit(old) {
     button.lastChild.textContent = other() ? "Merge" : "Rename";
     effect.textContent = fault || (other() ? `${old} will join ${typed()}, which has ${counted(other().count, "image")}.` : "To merge it with another class, type that class’s name.");
   };
-  input.onkeydown = (event) => event.key === "Enter" && !event.isComposing && (event.preventDefault(), event.stopPropagation(), go());
+  onEnter(input, go);
   const earlier = store.server.renamed.filter(([, now]) => now === old);
   fill(
     dialog,

@@ -1,7 +1,7 @@
 // Finding images by a description. The large download starts only when the user agrees to it.
 
 import { ask } from "./api.js";
-import { $, fill, keyed, make, tell } from "./dom.js";
+import { $, fill, keyed, make, onEnter, tell } from "./dom.js";
 import * as queues from "./queues.js";
 import { heard, store } from "./store.js";
 
@@ -22,7 +22,7 @@ export function show() {
   const { started, download } = store.server.search;
   const input = make("input", { "aria-label": "A description", placeholder: "a fox in the snow", maxlength: 200, autocomplete: "off" });
   const go = () => input.value.trim() && search(input.value.trim());
-  input.onkeydown = (event) => event.key === "Enter" && !event.isComposing && (event.preventDefault(), event.stopPropagation(), go());
+  onEnter(input, go);
   fill(
     dialog,
     make("h2", "Find images by a description"),
