@@ -6,8 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 from helpers import QUICK, picture
 from PIL import ExifTags
-
-import tailwise
+from shortcuts import train_only
 
 DAWN = datetime(2024, 5, 31, 6)
 CLASSES = {"empty": 60, "deer": 40, "fox": 20}
@@ -38,5 +37,5 @@ def trigger(start, *labels):
 def train_on_cards(root, **options):
     for label, count in CLASSES.items():
         write_card(root / "data" / label, [(label, None)] * count)
-    tailwise.train(root / "data", root / "run", **QUICK | options)
+    train_only(root / "data", root / "run", **QUICK | options)
     return root / "run"

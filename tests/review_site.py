@@ -9,11 +9,9 @@ from functools import cache
 from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
-import pytest
 from helpers import QUICK, picture, read_rows, write_folder
-from shortcuts import leave_out_report
+from shortcuts import train_only
 
-import tailwise
 from tailwise.commands.review import served
 from tailwise.config import DataOptions
 from tailwise.labelling.project import Project
@@ -41,9 +39,7 @@ def _original(base):
         frame.save(root / f"pool/cat-burst{number}.png")
     shutil.copy(root / "data/test/cat/1-0.png", root / "pool/cat-tested.png")
     (root / "pool/broken.png").write_text("no image")
-    with pytest.MonkeyPatch.context() as patch:
-        leave_out_report(patch)
-        tailwise.train(root / "data", root / "run", **QUICK)
+    train_only(root / "data", root / "run", **QUICK)
     return root
 
 
@@ -101,9 +97,7 @@ class Site:
 
     def retrain(self):
         """As a user would in another terminal."""
-        with pytest.MonkeyPatch.context() as patch:
-            leave_out_report(patch)
-            tailwise.train(self.data, self.run, labels=self.labels, overwrite=True, **QUICK)
+        train_only(self.data, self.run, labels=self.labels, overwrite=True, **QUICK)
 
     def learnt(self):
         """The labels that the run took from the labels file, by file name."""

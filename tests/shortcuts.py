@@ -4,28 +4,20 @@ import multiprocessing
 import os
 import sys
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
 
+import tailwise
+
+# Drawing the report is most of a small run's time.
+train_only = partial(tailwise.train, report=False)
 posix_only = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX signals or fork")
 _IMPORTS = [
     *("tailwise.cli", "tailwise.training.steps", "tailwise.learning.backbones.from_transformers"),
     *("torch._dynamo", "timm", "transformers.models.dinov2.modeling_dinov2", "pytest"),
 ]
-
-
-@pytest.fixture(scope="module")
-def no_report():
-    """Drawing the report is most of a small run's time."""
-    with pytest.MonkeyPatch.context() as patch:
-        leave_out_report(patch)
-        yield
-
-
-def leave_out_report(patch):
-    patch.setattr("tailwise.training.saving.write_run_report", lambda *_, **__: None)
 
 
 @cache
@@ -79,7 +71,6 @@ def _run(folder, arguments, env, before, really_spawn, main):
     os.environ.update(env)
     for number in (1, 2):
         os.dup2(os.open(folder / str(number), os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
-    leave_out_report(pytest.MonkeyPatch())
     if not really_spawn and os.name == "posix":
         start = torch.multiprocessing.start_processes
         torch.multiprocessing.start_processes = lambda *given, **named: start(

@@ -5,7 +5,6 @@ import sys
 
 import pytest
 from helpers import QUICK, flags, write_folder
-from shortcuts import leave_out_report
 
 
 def test_help_and_inspect_load_no_torch_and_redirected_json_is_utf_8(tmp_path):
@@ -63,10 +62,17 @@ def test_json_output_is_all_of_standard_output(cli, data, run):
     assert metrics == json.loads((run / "metrics.json").read_text())
 
 
-def test_a_runs_config_repeats_it(cli, data, tmp_path, monkeypatch):
-    leave_out_report(monkeypatch)
+def test_a_runs_config_repeats_it(cli, data, tmp_path):
     options = QUICK | {"contrastive": "none", "seed": 3}
-    cli("train", data, "--out", tmp_path / "a", *flags(options))
-    cli("train", data, "--out", tmp_path / "b", "--recipe", tmp_path / "a/config.toml")
+    cli("train", data, "--no-report", "--out", tmp_path / "a", *flags(options))
+    cli(
+        "train",
+        data,
+        "--no-report",
+        "--out",
+        tmp_path / "b",
+        "--recipe",
+        tmp_path / "a/config.toml",
+    )
     first, second = ((tmp_path / name / "model.safetensors").read_bytes() for name in "ab")
     assert first == second

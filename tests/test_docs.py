@@ -11,7 +11,6 @@ import pytest
 import torch
 from cards import trigger, write_card
 from helpers import ROOT, read_rows, write_folder
-from shortcuts import leave_out_report
 
 import tailwise
 from tailwise.cli import app
@@ -85,7 +84,6 @@ def test_quick_commands_run(page, desk, stand_in, hub, tmp_path, monkeypatch, cl
         shutil.rmtree(tmp_path / "run")
     else:
         stand_in(monkeypatch)
-        leave_out_report(monkeypatch)
         monkeypatch.setattr("tailwise.config._HEAD_STEPS", {"cosine": 5, "linear": 5})
     monkeypatch.chdir(tmp_path)
     for kind, code in blocks(page, "sh", "python"):
@@ -93,6 +91,8 @@ def test_quick_commands_run(page, desk, stand_in, hub, tmp_path, monkeypatch, cl
             exec(code, {})
             continue
         for program, *arguments in commands(code):
+            if arguments[0] == "train" and page.name != "README.md":
+                arguments.append("--no-report")
             status, _, errors = cli(*arguments)
             assert (program, status) == ("tailwise", 0), errors
     for written in tmp_path.glob("predictions.csv"):

@@ -13,6 +13,7 @@ from itertools import count
 import pytest
 from faults import before_each_change, contents, failing_at, states_after_a_kill
 from helpers import FIXTURES, write_folder
+from shortcuts import train_only
 
 import tailwise
 from tailwise import TailwiseError
@@ -34,16 +35,6 @@ USERS = ["notes.txt", "trials/mine.csv", "tensorboard/events.out.tfevents.1.mine
 @pytest.fixture(scope="module")
 def few(tmp_path_factory):
     return write_folder(tmp_path_factory.mktemp("few"), {"a": 6, "b": 3})
-
-
-@pytest.fixture(autouse=True)
-def _quickly(monkeypatch):
-    """Drawing the report would take most of these tests' time."""
-
-    def short_report(run, *_):
-        write_text(run.files / "report.html", "new")
-
-    monkeypatch.setattr("tailwise.training.saving.write_run_report", short_report)
 
 
 @pytest.fixture
@@ -77,7 +68,7 @@ def predict_more(prior):
 def suggest_to(count):
     def suggest(data, out):
         if not (run := out.with_name("run")).exists():
-            tailwise.train(OLD / "photos", run, **PX)
+            train_only(OLD / "photos", run, **PX)
         tailwise.suggest(run, data, out / "s.csv", count=count)
 
     return suggest
@@ -97,9 +88,7 @@ class Row:
 
 
 COMMANDS = {
-    "train": Row(
-        copy_old_run, lambda data, out: tailwise.train(data, out, overwrite=True, **PX), True
-    ),
+    "train": Row(copy_old_run, lambda data, out: train_only(data, out, overwrite=True, **PX), True),
     "compare": Row(
         copy_old_run,
         lambda data, out: tailwise.compare(
@@ -218,10 +207,10 @@ def test_readers_follow_a_run_that_was_killed_while_moving_in(few, old, tmp_path
             raise KeyboardInterrupt
 
     with before_each_change(old, stop_at_the_model), pytest.raises(KeyboardInterrupt):
-        tailwise.train(few, old, overwrite=True, **PX)
+        train_only(few, old, overwrite=True, **PX)
     assert tailwise.load(old).classes == ["a", "b"]
     model = Run(old).model_file.read_bytes()
-    tailwise.train(few, old, resume=True, **PX)
+    train_only(few, old, resume=True, **PX)
     assert (old / "model.safetensors").read_bytes() == model
     assert not [*old.glob(".*")]
 
@@ -232,9 +221,9 @@ def test_a_file_that_is_open_elsewhere_leaves_the_old_run_in_place(few, old):
             raise PermissionError(errno.EACCES, "in use", str(old / "report.html"))
 
     with before_each_change(old, as_windows_does), pytest.raises(TailwiseError, match=r"rt\.html"):
-        tailwise.train(few, old, overwrite=True, **PX)
+        train_only(few, old, overwrite=True, **PX)
     assert visible(old) == whole_run(old) == contents(OLD / "run")
-    tailwise.train(few, old, resume=True, **PX)
+    train_only(few, old, resume=True, **PX)
     assert tailwise.load(old).classes == ["a", "b"]
 
 
@@ -243,13 +232,13 @@ def test_a_run_that_fails_leaves_the_old_one_and_the_users_files(few, old):
         write_text(old / name, "mine")
     before = contents(old)
     with pytest.raises(TailwiseError, match="finite"):
-        tailwise.train(few, old, overwrite=True, lr=1e38, **PX | {"epochs": 3})
+        train_only(few, old, overwrite=True, lr=1e38, **PX | {"epochs": 3})
     assert visible(old) == before
     tailwise.compare(few, old, methods=["focal"], seeds=1, overwrite=True, **PX)
     assert (old / "trials/focal-seed-0/result.json").exists()
-    tailwise.train(few, old, overwrite=True, **PX)
+    train_only(few, old, overwrite=True, **PX)
     kept = {f"previous-run/{name}" for name in contents(OLD / "run")}
-    assert contents(old).keys() == before.keys() | kept | {"resolved.toml"}
+    assert contents(old).keys() == before.keys() - {"report.html"} | kept | {"resolved.toml"}
     assert all((old / name).read_text() == "mine" for name in USERS)
 
 
@@ -262,12 +251,12 @@ def test_an_interrupted_overwrite_resumes(few, old, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Journal, "save", save_then_fail)
         with pytest.raises(TailwiseError, match="checkpoint is intact"):
-            tailwise.train(few, old, overwrite=True, **PX)
+            train_only(few, old, overwrite=True, **PX)
     assert visible(old) == contents(OLD / "run")
     # The old run's own options still find the old run.
-    assert tailwise.train(OLD / "photos", old, recipe=old / "config.toml", resume=True)
+    assert train_only(OLD / "photos", old, recipe=old / "config.toml", resume=True)
     assert visible(old) == contents(OLD / "run")
-    tailwise.train(few, old, resume=True, **PX)
+    train_only(few, old, resume=True, **PX)
     assert tailwise.load(old).classes == ["a", "b"]
 
 
@@ -277,13 +266,13 @@ def test_a_full_disk_promises_no_checkpoint_before_the_first(few, tmp_path, monk
 
     monkeypatch.setattr(Journal, "save", fail)
     with pytest.raises(TailwiseError, match="disk is full") as raised:
-        tailwise.train(few, tmp_path, **PX)
+        train_only(few, tmp_path, **PX)
     assert "checkpoint" not in str(raised.value)
 
 
 def test_a_truncated_model_is_not_finished(old):
     os.truncate(old / "model.safetensors", (old / "model.safetensors").stat().st_size - 1)
-    tailwise.train(OLD / "photos", old, recipe=old / "config.toml", resume=True)
+    train_only(OLD / "photos", old, recipe=old / "config.toml", resume=True)
     assert tailwise.load(old).classes == ["ant", "bee", "cat"]
 
 
@@ -309,13 +298,13 @@ def test_a_second_writer_is_refused_and_a_dead_one_leaves_nothing(few, tmp_path)
         write_text(tmp_path / "other.txt", "")
         assert len([*tmp_path.glob(".*.partial")]) == 1
         first.kill()
-    tailwise.train(few, tmp_path, **PX)
+    train_only(few, tmp_path, **PX)
     assert os.name != "posix" or not [*tmp_path.glob(".*")]
 
 
 def test_a_refused_run_leaves_no_folder(tmp_path):
     with pytest.raises(TailwiseError):
-        tailwise.train(tmp_path / "absent", tmp_path / "runs/first", **PX)
+        train_only(tmp_path / "absent", tmp_path / "runs/first", **PX)
     assert not [*tmp_path.iterdir()]
 
 

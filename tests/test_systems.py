@@ -12,7 +12,7 @@ from datetime import timedelta
 import pytest
 import torch
 from helpers import QUICK
-from shortcuts import no_report, posix_only  # noqa: F401
+from shortcuts import posix_only, train_only
 
 import tailwise
 from tailwise.collection.labels.decisions import Decision
@@ -24,7 +24,6 @@ from tailwise.signals import passing_stops_on
 
 
 @posix_only
-@pytest.mark.usefixtures("no_report")
 @pytest.mark.parametrize("number", [errno.ENOLCK, errno.EOPNOTSUPP])
 def test_a_disk_that_refuses_locks(data, tmp_path, monkeypatch, number):
     def refuse(*_):
@@ -32,8 +31,8 @@ def test_a_disk_that_refuses_locks(data, tmp_path, monkeypatch, number):
 
     monkeypatch.setattr("fcntl.flock", refuse)
     with run_writing.locked(tmp_path), pytest.raises(tailwise.TailwiseError, match="Another"):
-        tailwise.train(data, tmp_path, **QUICK)
-    assert tailwise.train(data, tmp_path, **QUICK)["images"] == 40
+        train_only(data, tmp_path, **QUICK)
+    assert train_only(data, tmp_path, **QUICK)["images"] == 40
     assert not list(tmp_path.glob("*.lock"))
     (labels := LabelsFile(tmp_path / "mine.csv")).append([Decision(str(data / "a.png"), "fox")])
     assert [decision.label for decision in labels.read()] == ["fox"]

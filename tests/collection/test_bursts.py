@@ -4,16 +4,13 @@ from collections import defaultdict
 import numpy as np
 import pytest
 from helpers import QUICK, picture, read_rows
-from shortcuts import no_report  # noqa: F401
+from shortcuts import train_only
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
 
-import tailwise
 from tailwise.collection.grouping import neighbours
 from tailwise.collection.grouping.links import Links, find_leaks
 from tailwise.collection.grouping.neighbours import nearest, scene_space
-
-pytestmark = pytest.mark.usefixtures("no_report")
 
 
 def find_bursts(points, labels, taken=None):
@@ -102,8 +99,8 @@ def filmed(tmp_path_factory):
 
 
 def test_bursts_cannot_flatter_a_score(filmed, tmp_path):
-    honest = tailwise.train(filmed / "train", tmp_path / "run", **QUICK)
-    flattered = tailwise.train(filmed / "train", tmp_path / "off", find_bursts=False, **QUICK)
+    honest = train_only(filmed / "train", tmp_path / "run", **QUICK)
+    flattered = train_only(filmed / "train", tmp_path / "off", find_bursts=False, **QUICK)
     # Chance is a third, with a standard deviation of 0.09 over 30 scenes.
     assert honest["balanced_accuracy"] < 0.65 < 0.85 < flattered["balanced_accuracy"]
     rows = read_rows(tmp_path / "run/manifest.csv")
@@ -118,7 +115,7 @@ def test_bursts_cannot_flatter_a_score(filmed, tmp_path):
 @pytest.mark.usefixtures("no_tracing")
 def test_a_hold_out_keeps_them_whole_and_a_leak_is_scored_apart(filmed, tmp_path):
     options = {"recipe": "cifar-lt", "image_size": 8, "epochs": 1, "lr": 0.01, "holdout": 0.2}
-    found = tailwise.train(filmed, tmp_path, **options)["bursts"]
+    found = train_only(filmed, tmp_path, **options)["bursts"]
     splits = defaultdict(set)
     for row in read_rows(tmp_path / "manifest.csv"):
         splits[row["path"].rpartition("-")[0][-2:].strip("/\\")] |= {row["split"]} - {"test"}

@@ -7,7 +7,7 @@ import torch
 from helpers import picture, read_rows, write_folder
 from PIL import Image
 from pyarrow import parquet
-from shortcuts import no_report, run_command  # noqa: F401
+from shortcuts import run_command, train_only
 
 import tailwise
 from tailwise import TailwiseError
@@ -19,8 +19,6 @@ from tailwise.data.audit import scan
 from tailwise.learning.backbones.catalog import create_backbone
 from tailwise.learning.torch_encoder import best_encoder, usual_readout
 from tailwise.training import splitting
-
-pytestmark = pytest.mark.usefixtures("no_report")
 
 
 @pytest.fixture(autouse=True)
@@ -88,7 +86,7 @@ def test_files_that_change_or_go_after_the_scan_are_skipped_and_listed(
         picture("a", np.random.default_rng(9)).save(files[1])
 
     monkeypatch.setattr(splitting, "fill_store", meddle)
-    assert tailwise.train(tmp_path / "data", tmp_path / "run", epochs=1, **options)["images"] == 10
+    assert train_only(tmp_path / "data", tmp_path / "run", epochs=1, **options)["images"] == 10
     reasons = [row["reason"] for row in read_rows(tmp_path / "run/manifest.csv")]
     assert reasons[:3] == ["file not found", extraction.CHANGED, ""]
 
@@ -113,7 +111,7 @@ def test_a_large_jpeg_is_decoded_once_and_its_copies_and_damage_are_found(
 
     for module in (images, scan, extraction):
         monkeypatch.setattr(module, "decode", noted)
-    tailwise.train(data, tmp_path / "run", epochs=1, **options)
+    train_only(data, tmp_path / "run", epochs=1, **options)
     assert len(decoded) == len(set(decoded)) == 6
     found = tailwise.inspect(data)
     assert found["duplicates"] == [[str(data / "b/1.jpg"), str(data / "b/copy.jpg")]]
@@ -140,7 +138,7 @@ def test_an_interrupted_scan_keeps_its_progress(files, tmp_path, monkeypatch):
 
 def test_embed_writes_what_the_model_reads(files, options, tmp_path, cli):
     run, out = tmp_path / "run", tmp_path / "out.npz"
-    tailwise.train(tmp_path / "data", run, epochs=1, precision="int8", **options)
+    train_only(tmp_path / "data", run, epochs=1, precision="int8", **options)
     (tmp_path / "data/a/bad.png").touch()
     assert "left out: 1" in cli("embed", tmp_path / "data", "--out", out, "--run", run)[1]
     tailwise.embed(files, tmp_path / "out.parquet", precision="int8", **options)

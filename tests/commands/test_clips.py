@@ -9,7 +9,7 @@ from browser import opened
 from clips import clip_of, write_clip
 from helpers import QUICK, picture, read_rows, write_folder
 from review_browsing import press, settle
-from shortcuts import no_report  # noqa: F401
+from shortcuts import train_only
 
 import tailwise
 from tailwise.commands.review import served
@@ -18,11 +18,9 @@ from tailwise.data.reading import read_training_data
 from tailwise.labelling.project import Project
 from tailwise.prediction.visits.clip_answers import ClipAnswers
 
-pytestmark = pytest.mark.usefixtures("no_report")
-
 
 @pytest.fixture(scope="module")
-def survey(tmp_path_factory, no_report):  # noqa: F811
+def survey(tmp_path_factory):
     """A run on clips and photos, and a card of new ones. Do not change them."""
     root = tmp_path_factory.mktemp("survey")
     write_folder(root / "data", {"ant": 3, "bee": 2})
@@ -33,7 +31,7 @@ def survey(tmp_path_factory, no_report):  # noqa: F811
     picture("ant", np.random.default_rng(20)).save(root / "card/photo.png")
     for broken in ("data/bee/cut.avi", "card/cut.avi"):
         (root / broken).write_bytes((root / "card/bee.avi").read_bytes()[:-5000])
-    tailwise.train(root / "data", root / "run", **QUICK)
+    train_only(root / "data", root / "run", **QUICK)
     return root
 
 
@@ -90,7 +88,7 @@ def test_a_table_may_list_clips_and_a_label_may_name_one(survey, tmp_path):
     table, labels = tmp_path / "table.csv", tmp_path / "labels.csv"
     table.write_text(f"path,label\n{clips[0]},ant\n{clips[1]},bee\n")
     labels.write_text(f"path,label\n{clips[2]},wasp\n{clips[2]}#t=3,bee\n")
-    tailwise.train(table, tmp_path / "run", labels=labels, **QUICK)
+    train_only(table, tmp_path / "run", labels=labels, **QUICK)
     added = [row for row in read_rows(tmp_path / "run/manifest.csv") if row["origin"]]
     assert [row["label"] for row in added] == ["wasp", "wasp", "wasp", "bee"]
     assert len({row["group"] for row in added}) == 1

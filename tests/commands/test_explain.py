@@ -8,7 +8,7 @@ import pytest
 from helpers import QUICK, run_process, write_folder
 from PIL import Image
 from scipy.signal import convolve2d
-from shortcuts import leave_out_report
+from shortcuts import train_only
 
 import tailwise
 from tailwise.model.graph_encoder import GraphEncoder
@@ -118,11 +118,10 @@ def test_the_report_of_a_retrain_keeps_its_map_and_runs_no_backbone(
         assert [bool(one["map"]) for one in page["explained"]][:2] == [True, False]
 
 
-def test_a_tuned_backbone_is_explained_by_its_own_answers(tiny_vit, tmp_path, monkeypatch):
-    leave_out_report(monkeypatch)
+def test_a_tuned_backbone_is_explained_by_its_own_answers(tiny_vit, tmp_path):
     write_folder(tmp_path / "data", {"ant": 10, "bee": 6})
     options = {"backbone": tiny_vit, "image_size": 16, "epochs": 1, "mode": "full"}
-    tailwise.train(tmp_path / "data", tmp_path / "run", **options)
+    train_only(tmp_path / "data", tmp_path / "run", **options)
     pixels = np.random.default_rng(0).integers(0, 99, (16, 16, 3), np.uint8)
     Image.fromarray(pixels).save(tmp_path / "new.png")
     (found,) = tailwise.explain(tmp_path / "run", tmp_path / "new.png", tmp_path / "why.html")

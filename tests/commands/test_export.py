@@ -6,14 +6,12 @@ import numpy as np
 import pytest
 from helpers import ROOT, picture, read_rows, run_process
 from PIL import Image
-from shortcuts import no_report  # noqa: F401
+from shortcuts import train_only
 
 import tailwise
 from tailwise import TailwiseError
 from tailwise.model.runtime import open_session
 from tailwise.prediction.export import onnx_file
-
-pytestmark = pytest.mark.usefixtures("run", "no_report")  # the shared run keeps its report
 
 
 @pytest.fixture
@@ -43,7 +41,7 @@ def test_onnx_agrees_with_pytorch_from_image_files(mode, data, tiny_vit, files, 
         },
     }[mode]
     decision = {"prior": "train" if mode == "full" else None, "only": ["bee", "cat", "dog"]}
-    tailwise.train(data, tmp_path / "run", **options)
+    train_only(data, tmp_path / "run", **options)
     tailwise.export(tmp_path / "run", tmp_path / "out/model.onnx", **decision)
     assert [file.name for file in (tmp_path / "out").iterdir()] == ["model.onnx"]
     assert str(ROOT).encode() not in (tmp_path / "out/model.onnx").read_bytes()
@@ -71,7 +69,7 @@ assert sys.modules["tailwise"].__file__.startswith(folder)
 
 def test_an_exported_folder_writes_what_predict_does(data, tiny_vit, files, tmp_path):
     run, folder = tmp_path / "run", tmp_path / "for-ann"
-    tailwise.train(
+    train_only(
         data, run, backbone=tiny_vit, image_size=16, epochs=2, precision="int8", find_bursts=False
     )
     decision = {"prior": "train", "only": ["bee", "cat"]}

@@ -9,15 +9,13 @@ import numpy as np
 import pytest
 from helpers import AWKWARD_NAMES, FIXTURES, QUICK, ROOT, picture, read_rows, write_folder
 from PIL import Image
-from shortcuts import no_report, run_command  # noqa: F401
+from shortcuts import run_command, train_only
 
 import tailwise
 from tailwise import TailwiseError
 from tailwise.answers.records import FIELDS
 from tailwise.collection.features.encoder import Encoder
 from tailwise.prediction.checks import CHECK_FIELDS
-
-pytestmark = pytest.mark.usefixtures("run", "no_report")  # the shared run keeps its report
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +24,7 @@ def hard(tmp_path_factory):
     root = tmp_path_factory.mktemp("hard")
     write_folder(root / "data/train", {"a": 400, "b": 100, "c": 40}, noise=150)
     write_folder(root / "data/test", dict.fromkeys("abc", 200), seed=1, noise=150)
-    tailwise.train(root / "data", root / "run", **QUICK)
+    train_only(root / "data", root / "run", **QUICK)
     return root / "run", root / "data"
 
 
@@ -103,7 +101,7 @@ def test_the_estimate_finds_a_reversed_mix(hard, tmp_path):
 
 @pytest.mark.parametrize("loss", ["logit-adjusted", "cross-entropy", "hinge"])
 def test_confidence_can_be_taken_at_its_word(hard, tmp_path, loss):
-    metrics = tailwise.train(hard[1], tmp_path, **QUICK | {"loss": loss, "epochs": 20})
+    metrics = train_only(hard[1], tmp_path, **QUICK | {"loss": loss, "epochs": 20})
     assert 0.6 < metrics["balanced_accuracy"] < 0.95
     assert metrics["ece"] < 0.08
 
@@ -171,7 +169,7 @@ def tracks(hard, tmp_path_factory):
     root = tmp_path_factory.mktemp("tracks")
     (root / "all.csv").write_text("path,label,track,split\n" + "".join(rows))
     (root / "pool.csv").write_text("path,label,track,split\n" + "".join(rows[540:][::-1]))
-    metrics = tailwise.train(root / "all.csv", root / "run", group_column="track", **QUICK)
+    metrics = train_only(root / "all.csv", root / "run", group_column="track", **QUICK)
     return root, metrics
 
 
@@ -254,7 +252,7 @@ def test_frames_and_folders_give_what_paths_do(run, data, tmp_path, library):
 def test_a_second_prior_runs_no_backbone_and_processes_share_the_first(
     tiny_vit, tmp_path, monkeypatch
 ):
-    tailwise.train(
+    train_only(
         write_folder(tmp_path / "data", {"a": 6, "b": 4}),
         tmp_path / "run",
         backbone=tiny_vit,
@@ -296,7 +294,7 @@ def test_a_mistake_is_refused_before_anything_is_written(
 
 
 def test_a_model_with_nothing_held_out_says_what_it_cannot_do(data, tiny_vit, tmp_path):
-    metrics = tailwise.train(
+    metrics = train_only(
         data, tmp_path, mode="full", holdout=0, backbone=tiny_vit, epochs=1, image_size=8
     )
     model, image = tailwise.load(tmp_path), data / "test/ant/1-0.png"
@@ -320,7 +318,7 @@ def test_users_text_stays_text(cli, tmp_path):
     data = write_folder(tmp_path / "data", dict.fromkeys(AWKWARD_NAMES, 3), noise=5)
     out = cli("inspect", data)[1]
     assert all(name in out for name in AWKWARD_NAMES)
-    tailwise.train(data, tmp_path / "run", **QUICK)
+    train_only(data, tmp_path / "run", **QUICK)
     for suffix in ("csv", "jsonl"):
         out = tmp_path / f"out.{suffix}"
         tailwise.predict(tmp_path / "run", data, out, sort_into=tmp_path / "sorted")
@@ -338,7 +336,7 @@ def test_the_cleanlab_example_finds_a_misfiled_image(tmp_path, monkeypatch, caps
     pytest.importorskip("cleanlab")
     data = write_folder(tmp_path / "data", {"ant": 20, "bee": 15, "cat": 1}, noise=10)
     (data / "ant/0-3.png").rename(data / "bee/misfiled.png")
-    tailwise.train(data, tmp_path / "run", **QUICK)
+    train_only(data, tmp_path / "run", **QUICK)
     monkeypatch.setattr("sys.argv", ["with_cleanlab.py", str(tmp_path / "run")])
     runpy.run_path(str(ROOT / "examples/with_cleanlab.py"))
     assert capsys.readouterr().out == f"{data / 'bee/misfiled.png'}: labelled bee, looks like ant\n"

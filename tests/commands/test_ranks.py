@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import QUICK, picture, read_rows, run_process
 from review_site import Site
-from shortcuts import leave_out_report
+from shortcuts import train_only
 
 import tailwise
 from tailwise.commands.review import served
@@ -97,13 +97,14 @@ def test_the_review_page_names_the_genus(trees, tmp_path):
         assert "the genus Quercus" in site.ask("explain", id=oaks[0]["id"])["summary"][0]
 
 
-def test_a_faulty_table_stops_training_and_a_good_one_is_kept(trees, tmp_path, cli, monkeypatch):
-    leave_out_report(monkeypatch)
+def test_a_faulty_table_stops_training_and_a_good_one_is_kept(trees, tmp_path, cli):
     table, run = tmp_path / "taxa.csv", tmp_path / "run"
     table.write_text("class,tribe\nQuercus_alba,a\nQuercus_robur,a\nFagus_sylvatica,b\n")
-    status, _, error = cli("train", trees / "data", "--out", run, "--taxonomy", table)
+    status, _, error = cli(
+        "train", trees / "data", "--no-report", "--out", run, "--taxonomy", table
+    )
     assert (status, "no row for 'Acer_mono'" in error) == (2, True)
     table.write_text(table.read_text() + "Acer_mono,\n")
     for given, ranks in (({"taxonomy": table}, 2), ({}, 2), ({"taxonomy": "none"}, 0)):
-        taxa = tailwise.train(trees / "data", run, overwrite=True, **given, **QUICK)["taxa"]
+        taxa = train_only(trees / "data", run, overwrite=True, **given, **QUICK)["taxa"]
         assert len(taxa["ranks"] if taxa else ()) == ranks

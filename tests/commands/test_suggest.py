@@ -9,13 +9,12 @@ import pytest
 from faults import contents
 from helpers import QUICK, read_rows, write_folder
 from PIL import Image
-from shortcuts import no_report  # noqa: F401
+from shortcuts import train_only
 
 import tailwise
 from tailwise import TailwiseError
 from tailwise.data.tables.spreadsheet import write_csv
 
-pytestmark = pytest.mark.usefixtures("no_report")
 HEADER = ["path", "suggested", "confidence", "why", "label", "digest"]
 
 
@@ -45,7 +44,7 @@ def test_the_loop(run, data, pool, tmp_path, cli):
     assert sum(truth(row) in ("cat", "dog", "elk") for row in rows) >= 12  # chance gives 3
     fill_in(table, lambda row: "" if row == rows[-1] else truth(row))
 
-    metrics = tailwise.train(data, tmp_path / "next", labels=table.parent, **QUICK)
+    metrics = train_only(data, tmp_path / "next", labels=table.parent, **QUICK)
     assert (metrics["labels"]["added"], metrics["labels"]["new_classes"]) == (19, ["elk"])
     manifest = read_rows(tmp_path / "next" / "manifest.csv")
     added = {row["path"] for row in manifest if row["origin"] == "added"}
@@ -89,7 +88,7 @@ def test_groups_go_from_the_pool_into_the_next_run(run, data, pool, tmp_path):
     found = tailwise.suggest(run, tmp_path / "pool.csv", tmp_path / "s.csv", group_column="site")
     assert sorted(row["group"] for row in found) == ["s0", "s1", "s2"]
     fill_in(tmp_path / "s.csv")
-    tailwise.train(data, tmp_path / "next", labels=tmp_path / "s.csv", **QUICK)
+    train_only(data, tmp_path / "next", labels=tmp_path / "s.csv", **QUICK)
     assert {row["group"] for row in read_rows(tmp_path / "next/manifest.csv")} == {
         "",
         "s0",
@@ -126,7 +125,7 @@ def test_mistakes(more, message, run, pool, tmp_path, cli):
 
 def test_a_model_whose_backbone_trained(pool, tiny_vit, tmp_path):
     data = write_folder(tmp_path / "data", {"ant": 6, "dog": 4})
-    tailwise.train(data, tmp_path / "run", mode="full", backbone=tiny_vit, image_size=16, epochs=1)
+    train_only(data, tmp_path / "run", mode="full", backbone=tiny_vit, image_size=16, epochs=1)
     assert tailwise.suggest(tmp_path / "run", pool, tmp_path / "s.csv", count=3)
     shutil.rmtree(data)
     with pytest.raises(TailwiseError, match="have moved"):
@@ -139,8 +138,8 @@ def test_unlabelled_images_teach_but_are_never_scored(tmp_path):
     pool = write_folder(tmp_path / "pool", dict.fromkeys(names, 20), 5, noise=55)
     for number, path in enumerate(sorted(data.glob("dog/*"))):
         Image.open(path).save(pool / f"{number}.jpg", quality=95, subsampling=0)
-    plain = tailwise.train(data, tmp_path / "plain", **QUICK)
-    metrics = tailwise.train(data, tmp_path / "run", unlabelled=pool, **QUICK)
+    plain = train_only(data, tmp_path / "plain", **QUICK)
+    metrics = train_only(data, tmp_path / "run", unlabelled=pool, **QUICK)
     did = metrics["unlabelled"]
     assert (did["kept"], did["images"], did["checked_on"]) == (True, 404, "cross-validation")
     assert did["set_aside"] >= 4
@@ -156,7 +155,7 @@ def test_unlabelled_images_teach_but_are_never_scored(tmp_path):
 def test_a_gain_that_could_be_luck_does_not_keep_the_pool(tmp_path):
     data = write_folder(tmp_path / "data", {"ant": 12, "bee": 6, "cat": 4, "dog": 4}, noise=25)
     pool = write_folder(tmp_path / "pool", dict.fromkeys(["ant", "bee", "cat"], 20), 5, noise=25)
-    did = tailwise.train(data, tmp_path / "run", unlabelled=pool, **QUICK)["unlabelled"]
+    did = train_only(data, tmp_path / "run", unlabelled=pool, **QUICK)["unlabelled"]
     assert did["with"] >= did["without"]
     assert not did["kept"]
 
@@ -167,7 +166,7 @@ def test_a_pool_that_harms_is_not_kept(data, run, pool, tmp_path, monkeypatch):
         return rows, np.full_like(rows, classes - 1), np.full(len(rows), 100, np.float32)
 
     monkeypatch.setattr("tailwise.training.self_teaching.pseudo_labels", all_wrong)
-    did = tailwise.train(data, tmp_path, unlabelled=pool, **QUICK)["unlabelled"]
+    did = train_only(data, tmp_path, unlabelled=pool, **QUICK)["unlabelled"]
     assert (did["kept"], did["used"]) == (False, 0)
     assert did["with"] < did["without"]
     assert read_rows(tmp_path / "predictions.csv") == read_rows(run / "predictions.csv")

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import QUICK, command, picture, read_rows, run_process, write_folder
+from helpers import QUICK, command, flags, picture, read_rows, run_process, write_folder
 from sklearn.metrics import balanced_accuracy_score
 
 import tailwise
@@ -158,3 +158,13 @@ def test_a_long_run_resumes_inside_its_folds(data, tmp_path, monkeypatch):
     assert steps == [*range(5)] * 6
     assert resumed == tailwise.train(data / "train", tmp_path / "whole", **QUICK)
     assert not (tmp_path / "run/folds").exists()
+
+
+def test_a_report_that_was_left_out_is_added_by_resuming(cli, data, run, tmp_path):
+    command = ["train", data, "--out", tmp_path, *flags(QUICK)]
+    assert "Report:" not in cli(*command, "--no-report")[1]
+    assert {p.name for p in run.iterdir()} - {p.name for p in tmp_path.iterdir()} == {"report.html"}
+    model = (tmp_path / "model.safetensors").read_bytes()
+    assert model == (run / "model.safetensors").read_bytes()
+    assert "Report:" in cli(*command, "--resume")[1]
+    assert "dog" in (tmp_path / "report.html").read_text("utf-8")

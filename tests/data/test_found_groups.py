@@ -3,15 +3,13 @@
 import numpy as np
 import pytest
 from helpers import QUICK, picture, read_rows
-from shortcuts import no_report  # noqa: F401
+from shortcuts import train_only
 
 import tailwise
 from tailwise.config import DataOptions
 from tailwise.data.reading import read_training_data
 from tailwise.data.tables.spreadsheet import write_csv
 from tailwise.runs.run import Run
-
-pytestmark = pytest.mark.usefixtures("no_report")
 
 
 def photograph(root, layout, subjects=12, alike=True):
@@ -88,17 +86,17 @@ def test_a_subjects_folder_within_each_class(tmp_path, layout, found):
 @pytest.mark.parametrize("name", ["{who} Smith {side}", "{side}_{who}", "2024_{who}_{number}"])
 def test_an_id_in_the_names_of_images_that_are_alike(tmp_path, name, capsys):
     rows = photograph(tmp_path / "data", f"{{label}}/{name}.png", subjects=24)
-    tailwise.train(tmp_path / "data", tmp_path / "run", **QUICK)
+    train_only(tmp_path / "data", tmp_path / "run", **QUICK)
     found = {row["path"]: row["group"] for row in read_rows(tmp_path / "run/manifest.csv")}
     assert len({(found[row["path"]], row["who"]) for row in rows}) == 24
     assert len(set(found.values())) == 24
     assert "an id in the files' names" in capsys.readouterr().err
-    tailwise.train(tmp_path / "data", tmp_path / "run", resume=True, **QUICK)
+    train_only(tmp_path / "data", tmp_path / "run", resume=True, **QUICK)
 
 
 def test_evaluate_reads_ids_in_names_as_the_run_did(tmp_path):
     photograph(tmp_path / "data", "{label}/{who} {side}.png", subjects=24)
-    tailwise.train(tmp_path / "data", run := tmp_path / "run", **QUICK)
+    train_only(tmp_path / "data", run := tmp_path / "run", **QUICK)
     photograph(new := tmp_path / "new", "{label}/{who} {side}.png", subjects=6, alike=False)
     found, given, none = (
         tailwise.evaluate(run, new, **options)["intervals"]
@@ -110,7 +108,7 @@ def test_evaluate_reads_ids_in_names_as_the_run_did(tmp_path):
 @pytest.mark.parametrize(("alike", "options"), [(False, {}), (True, {"group_column": "none"})])
 def test_an_id_is_left_alone_if_the_images_differ_or_groups_are_off(tmp_path, alike, options):
     photograph(tmp_path / "data", "{label}/{who}_{side}.png", subjects=24, alike=alike)
-    tailwise.train(tmp_path / "data", tmp_path / "run", **QUICK, **options)
+    train_only(tmp_path / "data", tmp_path / "run", **QUICK, **options)
     assert {entry.group for entry in Run(tmp_path / "run").entries} == {""}
 
 
@@ -124,7 +122,7 @@ def test_predict_reuses_the_runs_rule(tmp_path, by):
     if column:
         data, new = table(data, rows, **{column: who}), table(new, others, **{column: who})
     given = {"group_column": "owner"} if by == "given column" else {}
-    tailwise.train(data, tmp_path / "run", **QUICK, **given)
+    train_only(data, tmp_path / "run", **QUICK, **given)
     tailwise.predict(tmp_path / "run", new, tmp_path / "out.csv", groups=tmp_path / "groups.csv")
     assert [row["group"] for row in read_rows(tmp_path / "groups.csv")] == ["1000", "1001", "1002"]
 
@@ -134,7 +132,7 @@ def test_class_folders_and_sites_are_not_answered_as_one_subject(tmp_path, capsy
     rows = photograph(tmp_path / "plain", "{label}/{number}.png")
     sites = table(tmp_path, rows, site=lambda row: int(row["who"]) % 2)
     for name, data, new in [("a", tmp_path / "subjects", tmp_path / "plain"), ("b", sites, sites)]:
-        tailwise.train(data, tmp_path / name, **QUICK)
+        train_only(data, tmp_path / name, **QUICK)
         assert Run(tmp_path / name).group_rule
         tailwise.predict(tmp_path / name, new, tmp_path / f"{name}.csv")
         assert "as in training" not in capsys.readouterr().err

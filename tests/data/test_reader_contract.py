@@ -72,11 +72,10 @@ def test_a_pool_gives_each_image_once_in_any_process(export):
         assert ("box_width" in fields) == ("boxes" in export.has)
 
 
-def test_it_trains_and_predicts(export, tmp_path, monkeypatch):
-    if "boxes" not in export.has and "#" not in first_location(export):
-        # Drawing the charts takes most of a run's time, and only a part of a file could upset it.
-        monkeypatch.setattr("tailwise.training.saving.write_run_report", lambda *_: None)
-    tailwise.train(export.data, tmp_path / "run", **QUICK, **export.options)
+def test_it_trains_and_predicts(export, tmp_path):
+    # Drawing the charts takes most of a run's time, and only a part of a file could upset it.
+    report = "boxes" in export.has or "#" in first_location(export)
+    tailwise.train(export.data, tmp_path / "run", report=report, **QUICK, **export.options)
     written = [row["path"] for row in read_rows(tmp_path / "run/manifest.csv")]
     find = finder_of(os.sep, written)
     assert {shot_at(find(cell)).id for cell in written} == {s.id for s in SHOTS}
@@ -87,8 +86,7 @@ def test_it_trains_and_predicts(export, tmp_path, monkeypatch):
     assert np.mean(np.array(answers) == truth) > 0.9
 
 
-def test_a_small_object_is_learnt_from_its_box_and_lost_in_its_frame(tmp_path, monkeypatch):
-    monkeypatch.setattr("tailwise.training.saving.write_run_report", lambda *_: None)
+def test_a_small_object_is_learnt_from_its_box_and_lost_in_its_frame(tmp_path):
     random, rows = np.random.default_rng(0), []
     for number in range(60):
         label, (x, y) = "abc"[number % 3], random.integers(0, 112, 2).tolist()
@@ -98,7 +96,9 @@ def test_a_small_object_is_learnt_from_its_box_and_lost_in_its_frame(tmp_path, m
         rows.append((f"{number}.bmp", label, "test" if number < 30 else "train", x, y, 16, 16))
     data = table(tmp_path / "t.csv", "path label split x y w h", rows)
     boxed, whole = (
-        tailwise.train(data, tmp_path / f"run{boxes}", boxes=boxes, **QUICK)["balanced_accuracy"]
+        tailwise.train(data, tmp_path / f"run{boxes}", report=False, boxes=boxes, **QUICK)[
+            "balanced_accuracy"
+        ]
         for boxes in ("", "none")
     )
     assert boxed > 0.9 > 0.6 > whole

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from helpers import read_rows
 from PIL import Image
-from shortcuts import no_report  # noqa: F401
+from shortcuts import train_only
 from specks import HEIGHT, SIDE, WIDTH, tiny_dinov2, write_specks
 
 import tailwise
@@ -19,7 +19,6 @@ from tailwise.learning.learners import members
 from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.runtime import open_session
 
-pytestmark = pytest.mark.usefixtures("no_report")
 EXAMPLE = Path(__file__).parents[2] / "examples/onnx_predict.py"
 
 
@@ -38,7 +37,7 @@ def scenes(tmp_path_factory):
 @pytest.fixture(scope="module")
 def closer(scenes, quick, tmp_path_factory):
     folder = tmp_path_factory.mktemp("closer")
-    return folder, tailwise.train(scenes[0], folder, **quick)
+    return folder, train_only(scenes[0], folder, **quick)
 
 
 def box_of(record):
@@ -55,7 +54,7 @@ def share_found(run, corners):
 
 def test_it_tells_apart_what_the_whole_frame_cannot(scenes, quick, closer, tmp_path, monkeypatch):
     monkeypatch.setattr(members, "_has_more_to_see", lambda *_: False)
-    whole = tailwise.train(scenes[0], tmp_path, **quick)
+    whole = train_only(scenes[0], tmp_path, **quick)
     assert whole["balanced_accuracy"] < 0.75 < 0.9 < closer[1]["balanced_accuracy"]
     assert share_found(closer[0], scenes[1]) > 0.9
     assert "subject_x" not in tailwise.load(tmp_path).predict(list(scenes[1]))[0]
@@ -64,13 +63,13 @@ def test_it_tells_apart_what_the_whole_frame_cannot(scenes, quick, closer, tmp_p
 @pytest.mark.parametrize("counts", [[70, 30, 20, 10], [0, 60, 40, 20]], ids=["good", "no such"])
 def test_it_needs_no_class_named_empty(counts, scenes, quick, tmp_path):
     write_specks(tmp_path / "data", counts, seed=2, nothing="good")
-    tailwise.train(tmp_path / "data", tmp_path / "run", **quick)
+    train_only(tmp_path / "data", tmp_path / "run", **quick)
     assert share_found(tmp_path / "run", scenes[1]) > 0.9
 
 
 def test_shuffled_labels_score_at_chance_and_get_no_closer_look(quick, tmp_path):
     write_specks(tmp_path / "data", [40] * 4, seed=3, shuffled=True)
-    assert tailwise.train(tmp_path / "data", tmp_path / "run", **quick)["balanced_accuracy"] < 0.35
+    assert train_only(tmp_path / "data", tmp_path / "run", **quick)["balanced_accuracy"] < 0.35
     assert not tailwise.load(tmp_path / "run").model.network.finder
 
 
@@ -132,7 +131,7 @@ def test_a_second_look_is_taken_once_and_only_where_it_may_help(
 
     passes, run = [], GraphEncoder.run
     monkeypatch.setattr(GraphEncoder, "run", counted)
-    tailwise.train(scenes[0], tmp_path / "again", **quick)
+    train_only(scenes[0], tmp_path / "again", **quick)
     tailwise.load(tmp_path / "again").predict(scenes[0] / "test")
     assert not passes
     write_specks(tmp_path / "new", [20, 4, 0, 0], seed=4)

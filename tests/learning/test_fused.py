@@ -148,7 +148,7 @@ def test_two_processes_train_as_they_do_with_pytorchs_layers(dtype, tmp_path):
     options |= {"devices": 2, "device": "cpu", "precision": "bf16" if bf16 else "float32"}
     for switch in "10":
         status, _, errors = run_command(
-            *("train", data, "--out", tmp_path / switch, *flags(options)),
+            *("train", data, "--no-report", "--out", tmp_path / switch, *flags(options)),
             env={"TAILWISE_FUSED_KERNELS": switch},
             before=fused_builds.use_wanted_build,
         )

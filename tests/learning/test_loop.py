@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from helpers import write_folder
-from shortcuts import leave_out_report
+from shortcuts import train_only
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tailwise
@@ -42,11 +42,10 @@ def test_streamed_and_resident_images_give_the_same_three_views(data):
 
 
 @pytest.mark.usefixtures("no_tracing")
-def test_from_scratch_learns_and_holds_out_every_class(data, tmp_path, monkeypatch):
-    leave_out_report(monkeypatch)
+def test_from_scratch_learns_and_holds_out_every_class(data, tmp_path):
     options = {"mode": "full", "backbone": "resnet32", "pretrained": False, "augment": []}
     sizes = {"image_size": 8, "epochs": 12, "batch_size": 32}
-    metrics = tailwise.train(data / "train", tmp_path, tensorboard=True, **options, **sizes)
+    metrics = train_only(data / "train", tmp_path, tensorboard=True, **options, **sizes)
     assert (metrics["evaluated_on"], metrics["calibrated"]) == ("val", True)
     assert [c["support"] for c in metrics["per_class"].values()] == [11, 2, 1, 1]
     assert metrics["accuracy"] > 0.8
@@ -57,7 +56,6 @@ def test_from_scratch_learns_and_holds_out_every_class(data, tmp_path, monkeypat
 
 
 def test_quick_epochs_share_checkpoints_and_lose_no_history(data, tmp_path, monkeypatch):
-    leave_out_report(monkeypatch)
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: 0.0))
     options = {"backbone": "pixels", "image_size": 4, "epochs": 60, "tensorboard": True}
     saved, save = [], Journal.save
@@ -70,8 +68,8 @@ def test_quick_epochs_share_checkpoints_and_lose_no_history(data, tmp_path, monk
 
     monkeypatch.setattr(Journal, "save", save_and_stop_once)
     with pytest.raises(KeyboardInterrupt):
-        tailwise.train(data, tmp_path, **options)
-    tailwise.train(data, tmp_path, resume=True, **options)
+        train_only(data, tmp_path, **options)
+    train_only(data, tmp_path, resume=True, **options)
     assert saved == list(range(3, 61, 3))
     assert len((tmp_path / "history.jsonl").read_text().splitlines()) == 60
     losses = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("loss")
@@ -80,13 +78,10 @@ def test_quick_epochs_share_checkpoints_and_lose_no_history(data, tmp_path, monk
 
 @pytest.mark.usefixtures("no_tracing")
 def test_a_recipe_for_large_images_streams(data, tmp_path, monkeypatch):
-    leave_out_report(monkeypatch)
     monkeypatch.delattr(sources, "ResidentImages")
     monkeypatch.setattr(sources, "_LARGEST_RESIDENT_SIDE", 16)
     small = {"backbone": "test_resnet", "image_size": 24, "epochs": 1, "batch_size": 16}
-    metrics = tailwise.train(
-        data / "test", tmp_path, recipe="imagenet-lt", rare_augment=True, **small
-    )
+    metrics = train_only(data / "test", tmp_path, recipe="imagenet-lt", rare_augment=True, **small)
     assert (metrics["evaluated_on"], metrics["calibrated"]) == (None, False)
 
 
@@ -113,12 +108,11 @@ def test_a_long_run_is_scored_at_its_milestones(tmp_path, tiny_vit):
     ],
 )
 def test_an_untested_change_is_made_only_if_it_was_asked_for(
-    given, flip, color, tiny_vit, tmp_path, no_tracing, monkeypatch
+    given, flip, color, tiny_vit, tmp_path, no_tracing
 ):
-    leave_out_report(monkeypatch)
     options = {"mode": "full", "backbone": tiny_vit, "image_size": 8, "epochs": 1} | given
     data = write_folder(tmp_path / "data", {"left": 6, "right": 4})
-    tailwise.train(data, tmp_path / "run", pretrained=False, **options)
+    train_only(data, tmp_path / "run", pretrained=False, **options)
     run = Run(tmp_path / "run")
     assert (run.options.flip, run.options.color) == (flip, color)
     text, _ = methods_of(run)

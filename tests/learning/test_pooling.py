@@ -9,7 +9,7 @@ import pytest
 import torch
 from helpers import read_rows
 from PIL import Image
-from shortcuts import no_report  # noqa: F401
+from shortcuts import train_only
 from spots import write_spots
 from torch.nn.functional import avg_pool2d, layer_norm
 
@@ -28,7 +28,6 @@ from tailwise.report.pooling_notes import pooling_tried
 from tailwise.runs.run import Run
 from tailwise.training.frozen_trial import alters_classes
 
-pytestmark = pytest.mark.usefixtures("no_report")
 CPU = torch.device("cpu")
 
 
@@ -56,7 +55,7 @@ def spots(tmp_path_factory):
 @pytest.fixture(scope="module")
 def pooled(spots, quick, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pooled")
-    return folder, tailwise.train(spots, folder, precision="int8", **quick)
+    return folder, train_only(spots, folder, precision="int8", **quick)
 
 
 @pytest.fixture
@@ -76,7 +75,7 @@ def answers(rows):
 
 
 def test_it_finds_what_the_mean_of_the_patches_hides(spots, quick, pooled, tmp_path):
-    plain = tailwise.train(spots, tmp_path, pooling=False, **quick)
+    plain = train_only(spots, tmp_path, pooling=False, **quick)
     assert "pooling" not in plain
     assert plain["balanced_accuracy"] < 0.5
     assert pooled[1]["balanced_accuracy"] > 0.9
@@ -87,8 +86,8 @@ def test_it_finds_what_the_mean_of_the_patches_hides(spots, quick, pooled, tmp_p
 
 def test_labels_that_mean_nothing_get_the_plain_model_and_a_score_of_chance(quick, tmp_path):
     data = write_spots(tmp_path / "data", [40] * 4, seed=2, shuffled=True)
-    metrics = tailwise.train(data, tmp_path / "run", **quick)
-    tailwise.train(data, tmp_path / "plain", pooling=False, **quick)
+    metrics = train_only(data, tmp_path / "run", **quick)
+    train_only(data, tmp_path / "plain", pooling=False, **quick)
     assert metrics["balanced_accuracy"] < 0.35
     assert "Nothing was clearly better" in pooling_tried(metrics["pooling"])
     files = [(tmp_path / run / "model.safetensors").read_bytes() for run in ("run", "plain")]
@@ -141,7 +140,7 @@ def test_without_a_store_a_sample_trains_and_every_image_is_scored(
     monkeypatch.setattr(
         "tailwise.learning.learners.blending._LEAST_SHARE", 0
     )  # so the head is blended in
-    metrics = tailwise.train(spots, tmp_path / "run", contrastive="proco", **quick)
+    metrics = train_only(spots, tmp_path / "run", contrastive="proco", **quick)
     assert metrics["balanced_accuracy"] > 0.9
     assert "Patches: 80 computed" in capsys.readouterr().err
     held_out = read_rows(tmp_path / "run/held_out.csv")
@@ -157,7 +156,7 @@ def test_suggest_and_unlabelled_images_use_what_was_learnt(spots, quick, pooled,
     assert [(Path(row["path"]).parent.name, row["suggested"]) for row in found] == [("se", "se")]
     assert found[0]["confidence"] > 0.8
     data = shutil.copytree(spots / "train", tmp_path / "data")
-    metrics = tailwise.train(data, tmp_path / "run", unlabelled=pool, **quick)
+    metrics = train_only(data, tmp_path / "run", unlabelled=pool, **quick)
     assert metrics["unlabelled"]["with"] > 0.9
 
 
@@ -200,14 +199,14 @@ def test_a_tuned_backbone_is_pooled_in_int8_and_not_mirrored_if_sides_matter(
     data = shutil.copytree(spots, tmp_path / "data")
     write_spots(data / "val", [26] * 4, seed=4)
     options = quick | {"mode": "adapter", "epochs": 1}
-    metrics = tailwise.train(data, tmp_path / "run", **options)
+    metrics = train_only(data, tmp_path / "run", **options)
     model = tailwise.load(tmp_path / "run")
     assert not Run(tmp_path / "run").options.flip
     assert (model.encoder.precision, metrics["pooling"]["on"]) == ("int8", "val")
     assert metrics["balanced_accuracy"] > 0.9
     assert metrics["frozen"]["balanced_accuracy"] > 0.9
     assert tailwise.evaluate(tmp_path / "run", data / "test")["accuracy"] == metrics["accuracy"]
-    assert tailwise.train(data, tmp_path / "run", resume=True, **options) == metrics
+    assert train_only(data, tmp_path / "run", resume=True, **options) == metrics
 
 
 @pytest.mark.parametrize(

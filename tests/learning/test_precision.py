@@ -2,11 +2,9 @@
 
 import pytest
 from helpers import read_rows
-from shortcuts import no_report  # noqa: F401
+from shortcuts import train_only
 
 import tailwise
-
-pytestmark = pytest.mark.usefixtures("no_report")
 
 
 @pytest.mark.parametrize(("asked", "used"), [("bf16", "bf16"), ("auto", "float32")])
@@ -14,7 +12,7 @@ def test_predictions_are_those_that_were_scored(data, tiny_vit, tmp_path, monkey
     fast_at_bf16 = {"cpu_name": "AMD EPYC", "avx512_bf16": True}
     monkeypatch.setattr("torch.cpu.get_capabilities", lambda: fast_at_bf16)
     options = {"backbone": tiny_vit, "image_size": 16, "pooling": False, "find_bursts": False}
-    tailwise.train(data, run := tmp_path / "run", precision=asked, **options)
+    train_only(data, run := tmp_path / "run", precision=asked, **options)
     assert tailwise.load(run).encoder.precision == used
     tailwise.predict(run, data / "test", tmp_path / "p.csv")
     scored, predicted = (

@@ -6,12 +6,10 @@ import pytest
 import torch
 from helpers import flags, write_folder
 from safetensors.torch import load_file
-from shortcuts import Command, no_report, posix_only, run_command, torchrun  # noqa: F401
+from shortcuts import Command, posix_only, run_command, torchrun, train_only
 
-import tailwise
 from tailwise.learning.engine import Engine
 
-pytestmark = pytest.mark.usefixtures("no_report")
 # Steps magnify rounding: one process differs from itself by 0.002 under other vector instructions.
 ROUNDING = 0.01
 
@@ -36,8 +34,8 @@ def options(tiny_vit):
 
 
 @pytest.fixture(scope="module")
-def alone(odd, options, tmp_path_factory, no_report):  # noqa: F811
-    tailwise.train(odd, folder := tmp_path_factory.mktemp("alone"), **options)
+def alone(odd, options, tmp_path_factory):
+    train_only(odd, folder := tmp_path_factory.mktemp("alone"), **options)
     return folder
 
 
@@ -64,7 +62,7 @@ def test_a_gradient_that_is_a_twentieth_off_is_not_taken_for_rounding(
     odd, options, alone, tiny_vit, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(Engine, "backward", lambda _, loss: (1.05 * loss).backward())
-    tailwise.train(odd, tmp_path, **options)
+    train_only(odd, tmp_path, **options)
     assert gap(tmp_path, alone, tiny_vit) > ROUNDING
 
 
@@ -75,7 +73,7 @@ def free_port():
 
 def test_two_processes_match_one(odd, options, alone, tiny_vit, tmp_path):
     status, _, errors = run_command(
-        "train", odd, "--out", tmp_path, "--devices", 2, *flags(options)
+        "train", odd, "--no-report", "--out", tmp_path, "--devices", 2, *flags(options)
     )
     assert status == 0, errors
     assert_same_model(tmp_path, alone, tiny_vit)
@@ -102,7 +100,7 @@ def test_two_nodes_on_loopback(variables, odd, options, alone, tiny_vit, tmp_pat
         for rank in range(2):
             env = {name: str(value) for name, value in variables(rank, port).items()}
             env["MASTER_ADDR"] = "127.0.0.1"
-            node = Command("train", odd, "--out", tmp_path, *flags(options), env=env)
+            node = Command("train", odd, "--no-report", "--out", tmp_path, *flags(options), env=env)
             nodes.append(stack.enter_context(node))
         statuses, outputs, errors = zip(*(node.wait() for node in nodes), strict=True)
     assert statuses == (0, 0), errors
@@ -117,11 +115,20 @@ def ece(folder):
 def test_extraction_is_shared_and_an_error_is_one_line(odd, tiny_vit, tmp_path):
     options = {"backbone": tiny_vit, "image_size": 16, "epochs": 1}
     options |= {"precision": "float32", "device": "cpu"}
-    arguments = ["train", odd, "--out", tmp_path / "two", "--devices", 2, *flags(options)]
+    arguments = [
+        "train",
+        odd,
+        "--no-report",
+        "--out",
+        tmp_path / "two",
+        "--devices",
+        2,
+        *flags(options),
+    ]
     env = {"TAILWISE_CACHE": str(tmp_path / "cache")}
     status, _, errors = run_command(*arguments, env=env)
     assert status == 0, errors
-    tailwise.train(odd, tmp_path / "one", **options)
+    train_only(odd, tmp_path / "one", **options)
     assert ece(tmp_path / "two") == pytest.approx(ece(tmp_path / "one"), abs=1e-3)
     status, _, errors = run_command(*arguments, "--resume", "--seed", 1, env=env)
     assert (status, errors.count("Error"), "Traceback" in errors) == (2, 1, False)
@@ -137,12 +144,12 @@ def test_processes_that_really_start_afresh(odd, tmp_path, launcher):
         "epochs": 1,
         "device": "cpu",
     }
-    arguments = ["train", odd, "--out", tmp_path / "two", *flags(options)]
+    arguments = ["train", odd, "--no-report", "--out", tmp_path / "two", *flags(options)]
     if launcher == "spawn":
         status, _, errors = run_command(*arguments, "--devices", 2, really_spawn=True)
     else:
         place = f"--nproc-per-node 2 --master-addr 127.0.0.1 --master-port {free_port()}"
         status, _, errors = run_command(*place.split(), "-m", "tailwise", *arguments, main=torchrun)
     assert status == 0, errors
-    tailwise.train(odd, tmp_path / "one", **options)
+    train_only(odd, tmp_path / "one", **options)
     assert ece(tmp_path / "two") == pytest.approx(ece(tmp_path / "one"), abs=1e-5)

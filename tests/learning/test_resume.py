@@ -11,14 +11,11 @@ import fused_builds
 import pytest
 import torch
 from helpers import flags, write_folder
-from shortcuts import Command, no_report, posix_only  # noqa: F401
+from shortcuts import Command, posix_only, train_only
 from troubles import die_mid_checkpoint, never_end
 
-import tailwise
 from tailwise import TailwiseError
 from tailwise.learning.loop.training_loop import Trainer
-
-pytestmark = pytest.mark.usefixtures("no_report")
 
 # Three views, BatchNorm, momentum and a sampler: all that a checkpoint has to carry.
 SMALL = {
@@ -39,8 +36,8 @@ def few(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def undisturbed(few, tmp_path_factory, no_report):  # noqa: F811
-    tailwise.train(few, folder := tmp_path_factory.mktemp("undisturbed"), **LONG)
+def undisturbed(few, tmp_path_factory):
+    train_only(few, folder := tmp_path_factory.mktemp("undisturbed"), **LONG)
     return outcome(folder)
 
 
@@ -56,7 +53,9 @@ def wait_for(condition, command):
 
 
 def start(few, folder, before=never_end, **more):
-    return Command("train", few, "--out", folder, "--resume", *flags(LONG | more), before=before)
+    return Command(
+        "train", few, "--no-report", "--out", folder, "--resume", *flags(LONG | more), before=before
+    )
 
 
 @posix_only
@@ -68,7 +67,7 @@ def test_killed_at_a_random_moment_and_mid_checkpoint(few, undisturbed, tmp_path
     with start(few, tmp_path, die_mid_checkpoint) as command:
         assert command.wait()[0] == -signal.SIGKILL
     assert [*tmp_path.glob(".checkpoint.pt.*")]
-    tailwise.train(few, tmp_path, resume=True, **LONG)
+    train_only(few, tmp_path, resume=True, **LONG)
     assert outcome(tmp_path) == undisturbed
     assert not [*tmp_path.glob(".*"), *tmp_path.glob("checkpoint*")]
 
@@ -86,7 +85,7 @@ def test_ctrl_c_and_sigterm_save_and_stop_every_process(
     assert errors.endswith("Add --resume to continue.\n")
     assert f"Stopped at step {torch.load(tmp_path / 'checkpoint.pt')['step']} " in errors
     if devices == 1:
-        tailwise.train(few, tmp_path, resume=True, **LONG)
+        train_only(few, tmp_path, resume=True, **LONG)
         assert outcome(tmp_path) == undisturbed
 
 
@@ -100,7 +99,7 @@ def train_until(step_number, trouble, few, folder, options, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "step", troubled)
-        tailwise.train(few, folder, **options)
+        train_only(few, folder, **options)
 
 
 def interrupt(trainer, patch):
@@ -134,7 +133,7 @@ def test_trouble_leaves_the_last_good_checkpoint(
     with pytest.raises(TailwiseError, match=message):
         train_until(19, trouble, few, tmp_path, LONG, monkeypatch)
     assert torch.load(tmp_path / "checkpoint.pt")["step"] == 18
-    tailwise.train(few, tmp_path, resume=True, **LONG)
+    train_only(few, tmp_path, resume=True, **LONG)
     assert outcome(tmp_path) == undisturbed
 
 
@@ -144,10 +143,10 @@ def test_the_other_modes_resume_mid_epoch(few, tiny_vit, tmp_path, monkeypatch, 
     if mode == "fused":
         fused_builds.require(torch.float32)
         options = {"recipe": "cifar-lt", "batch_size": 7, "epochs": 2, "lr": 0.01, "device": "cpu"}
-    tailwise.train(few, tmp_path / "whole", **options)
+    train_only(few, tmp_path / "whole", **options)
     with pytest.raises(KeyboardInterrupt, match="step 4"):
         train_until(3, interrupt, few, tmp_path / "parts", options, monkeypatch)
-    tailwise.train(few, tmp_path / "parts", resume=True, **options)
+    train_only(few, tmp_path / "parts", resume=True, **options)
     assert outcome(tmp_path / "parts") == outcome(tmp_path / "whole")
 
 
@@ -161,13 +160,13 @@ def test_a_change_is_refused_by_name(few, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         train_until(1, interrupt, data, folder, options, monkeypatch)
     with pytest.raises(TailwiseError, match="Add --resume"):
-        tailwise.train(data, folder, **options)
+        train_only(data, folder, **options)
     with pytest.raises(TailwiseError, match="--epochs was 2 and is now 3"):
-        tailwise.train(data, folder, resume=True, **options | {"epochs": 3})
+        train_only(data, folder, resume=True, **options | {"epochs": 3})
     (data / "a/0-0.png").rename(data / "b/moved.png")
     with pytest.raises(TailwiseError, match=r"moved\.png is new"):
-        tailwise.train(data, folder, resume=True, **options)
+        train_only(data, folder, resume=True, **options)
     (data / "b/moved.png").unlink()
     with pytest.raises(TailwiseError, match=r"0-0\.png is gone"):
-        tailwise.train(data, folder, resume=True, **options)
-    assert tailwise.train(few, folder, resume=True, **options)["calibrated"] is False
+        train_only(data, folder, resume=True, **options)
+    assert train_only(few, folder, resume=True, **options)["calibrated"] is False

@@ -10,7 +10,7 @@ import pytest
 from cards import train_on_cards, trigger, write_card
 from helpers import QUICK, read_rows, run_process
 from PIL import Image
-from shortcuts import no_report  # noqa: F401
+from shortcuts import train_only
 
 import tailwise
 from tailwise import TailwiseError
@@ -18,8 +18,6 @@ from tailwise.config import DataOptions
 from tailwise.data.inputs import Inputs
 from tailwise.prediction.checking_queue import CheckingQueue, write_checked_table
 from tailwise.runs.run import Run
-
-pytestmark = pytest.mark.usefixtures("no_report")
 
 HOUR = 3600
 MORNING = [
@@ -31,7 +29,7 @@ MORNING = [
 
 
 @pytest.fixture(scope="module")
-def trap(tmp_path_factory, no_report):  # noqa: F811
+def trap(tmp_path_factory):
     return train_on_cards(tmp_path_factory.mktemp("trap"))
 
 
@@ -87,7 +85,7 @@ def test_any_class_can_be_named_the_background(card, predict, tmp_path):
     _, groups = predict(run=train_on_cards(tmp_path, background="deer"))
     assert groups[-1]["predicted"] == "fox"
     with pytest.raises(TailwiseError, match="--background names"):
-        tailwise.train(tmp_path / "data", tmp_path / "other", background="wind", **QUICK)
+        train_only(tmp_path / "data", tmp_path / "other", background="wind", **QUICK)
     assert not (tmp_path / "other/manifest.csv").exists()
 
 
@@ -315,7 +313,7 @@ def test_a_burst_of_an_animal_and_empty_frames_is_scored_and_not_doubted(tmp_pat
             Image.fromarray(pixels).save(tmp_path / f"{4 * burst + frame}.png")
             lines.append(f"{4 * burst + frame}.png,{label}\n")
     (tmp_path / "in.csv").write_text("path,label\n" + "".join(lines))
-    metrics = tailwise.train(tmp_path / "in.csv", tmp_path / "run", **QUICK)
+    metrics = train_only(tmp_path / "in.csv", tmp_path / "run", **QUICK)
     assert metrics["bursts"]["conflicts"] == 0
     assert metrics["per_group"]["groups"] == pytest.approx(30, abs=2)  # a few look alike
     assert metrics["per_group"]["mixed"] == 0

@@ -5,12 +5,10 @@ import os
 import pytest
 from helpers import write_folder
 from project import PX, write_project
-from shortcuts import no_report  # noqa: F401
+from shortcuts import train_only
 
 import tailwise
 from tailwise import TailwiseError
-
-pytestmark = pytest.mark.usefixtures("no_report")
 
 
 @pytest.fixture
@@ -22,9 +20,9 @@ def home(tmp_path, monkeypatch):
 @pytest.mark.parametrize("then", ["rename", "clear the cache", "nothing"])
 @pytest.mark.parametrize("data", ["data", "data/train"])
 def test_a_sorted_folder_that_was_trained_on_takes_no_more_guesses(home, monkeypatch, then, data):
-    tailwise.train("photos", "run", **PX)
+    train_only("photos", "run", **PX)
     tailwise.predict("run", "photos", "a.csv", sort_into=(top := "data/train"))
-    tailwise.train(data, "second", **PX)
+    train_only(data, "second", **PX)
     if then == "rename":
         os.rename(top, top := "labelled")
     elif then == "clear the cache":

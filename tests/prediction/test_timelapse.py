@@ -7,17 +7,15 @@ import pytest
 from cards import train_on_cards, write_card
 from clips import write_clip
 from helpers import QUICK, picture, read_rows, write_folder
-from shortcuts import no_report  # noqa: F401
+from shortcuts import train_only
 
 import tailwise
-
-pytestmark = pytest.mark.usefixtures("no_report")
 
 UNEVEN = [*range(10), *range(10, 40, 3)]  # ten frames a second, and then a third of that
 
 
 @pytest.fixture(scope="module")
-def trap(tmp_path_factory, no_report):  # noqa: F811
+def trap(tmp_path_factory):
     return train_on_cards(tmp_path_factory.mktemp("trap"))
 
 
@@ -53,7 +51,7 @@ def as_timelapse_shows(results):
 def test_timelapse_shows_every_answer_however_rare(classes, tmp_path):
     write_folder(tmp_path / "data", classes, noise=120)
     pool = write_folder(tmp_path / "pool", dict.fromkeys(classes, 40), seed=1, noise=120)
-    tailwise.train(tmp_path / "data", tmp_path / "run", **QUICK)
+    train_only(tmp_path / "data", tmp_path / "run", **QUICK)
     tailwise.predict(tmp_path / "run", pool, tmp_path / "p.csv")
     rows = read_rows(tmp_path / "p.csv")
     assert "lynx" not in classes or min(float(row["confidence"]) for row in rows) < 0.03

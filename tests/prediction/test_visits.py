@@ -12,18 +12,15 @@ from cards import DAWN, train_on_cards, trigger, write_card
 from clips import write_clip
 from helpers import picture, read_rows
 from review_site import Site
-from shortcuts import no_report  # noqa: F401
 
 import tailwise
 from tailwise.answers.group_scores import GroupSums
-
-pytestmark = pytest.mark.usefixtures("no_report")
 
 HOUR = 3600
 
 
 @pytest.fixture(scope="module")
-def trap(tmp_path_factory, no_report):  # noqa: F811
+def trap(tmp_path_factory):
     return train_on_cards(tmp_path_factory.mktemp("trap"))
 
 

@@ -5,14 +5,12 @@ import json
 import pytest
 from helpers import QUICK, read_rows, write_folder
 from PIL import Image
-from shortcuts import no_report  # noqa: F401
+from shortcuts import train_only
 
 import tailwise
 from tailwise import TailwiseError
 from tailwise.data.manifest import Entry
 from tailwise.model.boxes import boxes_in
-
-pytestmark = pytest.mark.usefixtures("no_report")
 
 
 def detections(folder, missed=0):
@@ -27,10 +25,10 @@ def detections(folder, missed=0):
 
 
 @pytest.fixture(scope="module")
-def boxed(tmp_path_factory, no_report):  # noqa: F811
+def boxed(tmp_path_factory):
     root = tmp_path_factory.mktemp("boxed")
     frames = write_folder(root / "frames", {"ant": 12, "bee": 8})
-    tailwise.train(frames, root / "run", boxes=detections(frames), **QUICK)
+    train_only(frames, root / "run", boxes=detections(frames), **QUICK)
     return root / "run/model.safetensors", write_folder(root / "new", {"ant": 2, "bee": 2}, seed=1)
 
 

@@ -6,14 +6,12 @@ from pathlib import Path
 import pytest
 from helpers import read_rows, write_folder
 from project import PX, classes, label, write_project
-from shortcuts import no_report  # noqa: F401
+from shortcuts import train_only
 
 import tailwise
 from tailwise import TailwiseError
 from tailwise.learning.loop.journal import Journal
 from tailwise.runs.run import Run
-
-pytestmark = pytest.mark.usefixtures("no_report")
 
 
 @pytest.fixture
@@ -31,7 +29,7 @@ def labels_after_training(*names, data="photos", labels="labels.csv"):
     """Training once more must change nothing."""
     found = []
     for _ in range(2):
-        tailwise.train(data, "run", labels=labels, overwrite=True, **PX)
+        train_only(data, "run", labels=labels, overwrite=True, **PX)
         used = [entry for entry in Run("run").entries if not entry.reason]
         found.append([e.label for name in names for e in used if e.path.endswith(name)])
     assert found[0] == found[1]
@@ -46,10 +44,10 @@ def photos_as_rows():
 def test_old_rows_follow_a_renamed_class(home, out):
     rows = {"pool/1-0.png": "bee", "photos/ant/0-0.png": "bee", "photos/bee/0-0.png": "ant"}
     label(home / "labels.csv", rows | {"photos/bee/0-1.png": "bee"})
-    tailwise.train("photos", "run", labels="labels.csv", **PX)
+    train_only("photos", "run", labels="labels.csv", **PX)
     shutil.move("photos/bee", "photos/Apis")
     for _ in range(2):
-        tailwise.train("photos", out, labels="labels.csv", overwrite=True, **PX)
+        train_only("photos", out, labels="labels.csv", overwrite=True, **PX)
         assert classes(out) == {"ant": 8, "Apis": 6}
         assert Run(out).metrics["labels"]["relabelled"] == 2
 
@@ -57,7 +55,7 @@ def test_old_rows_follow_a_renamed_class(home, out):
 @pytest.mark.parametrize("digests", [True, False])
 def test_a_later_edit_to_a_table_of_data_stands_until_the_next_label(home, digests):
     def retrained():
-        tailwise.train("photos.csv", "run", labels="labels.csv", overwrite=True, **PX)
+        train_only("photos.csv", "run", labels="labels.csv", overwrite=True, **PX)
         return [
             e.label for e in Run("run").entries if e.path.endswith(("ant/0-0.png", "t/0-1.png"))
         ]
@@ -78,12 +76,12 @@ def test_a_later_edit_to_a_table_of_data_stands_until_the_next_label(home, diges
 
 
 def test_labels_from_suggest_do_not_pass_to_other_pictures_of_the_same_name(home):
-    tailwise.train("photos", "run", **PX)
+    train_only("photos", "run", **PX)
     tailwise.suggest("run", "pool", "next.csv", count=3)
     (home / "next.csv").write_text((home / "next.csv").read_text().replace(",,", ",newt,"))
     write_folder(home, {"pool": 6}, seed=1, noise=60)
     with pytest.raises(TailwiseError, match="not the image that was labelled"):
-        tailwise.train("photos", "more", labels="next.csv", **PX)
+        train_only("photos", "more", labels="next.csv", **PX)
 
 
 def test_an_old_name_can_be_used_again(home):
@@ -125,8 +123,8 @@ def test_an_interrupted_retraining_remembers_a_renaming(home, monkeypatch):
     save = Journal.save
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(Journal, "save", save_then_stop)
-        tailwise.train("photos", "run", overwrite=True, **PX)
-    tailwise.train("photos", "run", resume=True, **PX)
+        train_only("photos", "run", overwrite=True, **PX)
+    train_only("photos", "run", resume=True, **PX)
     assert classes() == {"ant": 8, "Apis": 6}
 
 

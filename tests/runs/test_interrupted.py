@@ -8,21 +8,20 @@ import pytest
 from faults import contents, failing_at
 from helpers import write_folder
 from project import PX, classes, label, write_project
-from shortcuts import no_report  # noqa: F401
+from shortcuts import train_only
 
 import tailwise
 from tailwise import TailwiseError
 from tailwise.runs import run_writing
 from tailwise.runs.run import Run
 
-pytestmark = pytest.mark.usefixtures("no_report")
 FEATURES, FITTING = "training.splitting.embed", "training.steps.save"
 
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.chdir(home := write_project(tmp_path / "project"))
-    tailwise.train("photos", "run", **PX)
+    train_only("photos", "run", **PX)
     return home
 
 
@@ -40,7 +39,7 @@ def label_in_the_page(home):
     run_writing.note_labels(home / "run", home / "run-labels.csv")
 
 
-@pytest.mark.parametrize("step", ["training.reading.read_training_data", FEATURES, FITTING])
+@pytest.mark.parametrize("step", ["training.preparing.read_training_data", FEATURES, FITTING])
 @pytest.mark.parametrize("change", ["label", "image", "option"])
 def test_an_overwrite_resumes_from_any_step(home, step, change):
     options = {"seed": 1} if change == "option" else {}
@@ -49,7 +48,7 @@ def test_an_overwrite_resumes_from_any_step(home, step, change):
     elif change == "image":
         write_folder(home / "photos", {"newt": 1}, seed=2)
     interrupt(step, overwrite=True, **options)
-    tailwise.train("photos", "run", resume=True, **PX | options)
+    train_only("photos", "run", resume=True, **PX | options)
     assert (classes()["newt"], Run("run").options.seed) == ((0, 1) if options else (1, 0))
     assert classes("run/previous-run").keys() == {"ant", "bee"}
     assert not [*home.glob("run/.*")]
@@ -59,14 +58,14 @@ def test_the_later_of_two_interrupted_overwrites_is_resumed(home):
     interrupt(FITTING, overwrite=True)
     label_in_the_page(home)
     interrupt(FEATURES, overwrite=True)
-    tailwise.train("photos", "run", resume=True, **PX)
+    train_only("photos", "run", resume=True, **PX)
     assert classes()["newt"] == 1
 
 
 def test_a_new_run_from_a_recipe_resumes_with_the_pages_labels(home):
     label_in_the_page(home)
     interrupt(FEATURES, out="next", recipe="run/config.toml")
-    tailwise.train("photos", "next", recipe="run/config.toml", resume=True, **PX)
+    train_only("photos", "next", recipe="run/config.toml", resume=True, **PX)
     assert classes("next")["newt"] == 1
 
 
@@ -79,7 +78,7 @@ def test_a_comparison_that_overwrites_is_continued(home):
 def test_only_the_same_command_has_leave_to_overwrite():
     interrupt(FEATURES, overwrite=True)
     with pytest.raises(TailwiseError, match="--seed was 0"):
-        tailwise.train("photos", "run", resume=True, seed=1, **PX)
+        train_only("photos", "run", resume=True, seed=1, **PX)
 
 
 def test_an_overwrite_that_is_stopped_at_once_costs_no_checkpoint(home):
@@ -92,12 +91,12 @@ def test_an_overwrite_that_is_stopped_at_once_costs_no_checkpoint(home):
 
 def test_a_finished_run_names_the_labels_that_it_has_not_learnt(home, capsys):
     label_in_the_page(home)
-    tailwise.train("photos", "run", resume=True, **PX)
+    train_only("photos", "run", resume=True, **PX)
     assert "has not learnt the labels" in capsys.readouterr().err
 
 
 def test_a_revert_that_is_repeated_after_any_step_goes_back_once(home):
-    tailwise.train("photos", "run", overwrite=True, seed=1, **PX)
+    train_only("photos", "run", overwrite=True, seed=1, **PX)
     tailwise.revert(done := shutil.copytree("run", home / "done"))
     for step in count():
         run = shutil.copytree("run", home / "again")
@@ -112,11 +111,11 @@ def test_a_revert_that_is_repeated_after_any_step_goes_back_once(home):
 
 
 def test_going_back_keeps_a_stopped_retraining(home):
-    tailwise.train("photos", "run", overwrite=True, seed=1, **PX)
+    train_only("photos", "run", overwrite=True, seed=1, **PX)
     interrupt(FITTING, overwrite=True, seed=2)
     assert (home / "run/.next-run/checkpoint.pt").exists()
     stopped = contents(home / "run/.next-run")
     tailwise.revert("run")
     assert (Run("run").options.seed, contents(home / "run/.next-run")) == (0, stopped)
-    tailwise.train("photos", "run", resume=True, seed=2, **PX)
+    train_only("photos", "run", resume=True, seed=2, **PX)
     assert [Run(run).options.seed for run in ("run", "run/previous-run")] == [2, 0]

@@ -20,6 +20,7 @@ def train(
     recipe: PathLike | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    report: bool = True,
     **options: Any,
 ) -> dict[str, Any]:
     """Train a classifier, score it, and write a run folder with its model and report.
@@ -36,4 +37,4 @@ def train(
         from tailwise.learning.engine import launch
         from tailwise.training.steps import train_run
 
-        return launch(setup.options, partial(train_run, folder, setup, resume))
+        return launch(setup.options, partial(train_run, folder, setup, resume, report))

@@ -12,7 +12,6 @@ from tailwise.learning.torch_encoder import network_of, usual_readout
 from tailwise.model.boxes import boxes_in
 from tailwise.model.model import Model
 from tailwise.model.model_file import FORMAT_VERSION, save_model
-from tailwise.report.pages import write_run_report
 from tailwise.report.thumbnails import data_uri
 from tailwise.runs import run_folder, run_writing
 from tailwise.runs.run import Run
@@ -30,6 +29,7 @@ def save(
     fitted: Fitted,
     embedding: Embedding | None,
     beside: dict[str, Any],
+    report: bool,
 ) -> dict[str, Any]:
     """Write the results in `work`, and make them the run in `folder`. Returns the metrics.
 
@@ -79,10 +79,18 @@ def save(
     write_json(work / run_folder.DETAILS, versions | details | about_model)
     tuned_on = len(manifest.used("train")) * setup.options.epochs if fitted.fit.backbone else 0
     computed = tuned_on + (embedding.images.computed if embedding else 0)
-    write_run_report(Run(work), model, computed)
+    if report:
+        write_report(work, model, computed)
     save_model(model, work / run_folder.MODEL)
     run_writing.finish(folder, work)
     return metrics
+
+
+def write_report(folder: Path, model: Model, computed: float = 0) -> None:
+    """Write the run's report. Only this pays for importing the libraries that draw it."""
+    from tailwise.report.pages import write_run_report
+
+    write_run_report(Run(folder), model, computed)
 
 
 def _model(fitted: Fitted, embedding: Embedding | None) -> Model:

@@ -7,22 +7,25 @@ from typing import Any
 from tailwise import console
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.learning.engine import Engine
+from tailwise.model.model_file import read_model
 from tailwise.runs import run_folder, run_writing
 from tailwise.runs.resuming import continuing
 from tailwise.runs.run import Run
 from tailwise.runs.setup import Setup
 from tailwise.training.fitting import choose_features, fit_and_score, learner_for, with_members
 from tailwise.training.frozen_trial import FrozenTrial
-from tailwise.training.saving import save
+from tailwise.training.saving import save, write_report
 from tailwise.training.splitting import embed_images, holds_out, split
 from tailwise.training.unlabelled import with_pool
 
 
-def train_run(folder: Path, setup: Setup, resume: bool, engine: Engine) -> dict[str, Any]:
+def train_run(
+    folder: Path, setup: Setup, resume: bool, report: bool, engine: Engine
+) -> dict[str, Any]:
     """Returns the metrics in the first process."""
     if resume:
         setup = engine.on_first(lambda: continuing(folder, setup))
-        if engine.on_first(lambda: _finish_if_done(folder, setup)):
+        if engine.on_first(lambda: _finish_if_done(folder, setup, report)):
             return {} if engine.rank else Run(folder).metrics
 
     embedding = embed_images(setup, engine)
@@ -44,16 +47,18 @@ def train_run(folder: Path, setup: Setup, resume: bool, engine: Engine) -> dict[
         if engine.rank:
             return {}
         beside = {"unlabelled": pool, "frozen": frozen.beside(fitted)}
-        return save(folder, work, setup, fitted, embedding, beside)
+        return save(folder, work, setup, fitted, embedding, beside, report)
 
 
-def _finish_if_done(folder: Path, setup: Setup) -> bool:
+def _finish_if_done(folder: Path, setup: Setup, report: bool) -> bool:
     if not (setup.work and run_folder.is_finished(setup.work.files)):
         return False
     console.note(f"{folder} is already finished.")
     if (labels := setup.work.newest_labels) and str(labels) != setup.options.labels:
         console.warn(f"It has not learnt the labels in {labels}. For that, use --overwrite.")
     run_writing.finish(folder, setup.work.files)
+    if report and not (folder / run_folder.REPORT).exists():
+        write_report(folder, read_model(folder / run_folder.MODEL))
     return True
 
 
