@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from helpers import QUICK, picture, read_rows
 from playwright.sync_api import expect
-from review_browsing import answer, press, reviewing, screen, settle
+from review_browsing import answer, go_to, press, reviewing, screen, settle
 from review_site import Site
 
 import tailwise
@@ -66,13 +66,24 @@ def rename(page, old, new):
 def test_from_a_bare_folder_to_a_run_through_a_rename_and_a_merge(pile):
     with pile.served(), reviewing(pile) as page:
         expect(page.locator("#heading h2")).to_have_text("Clusters")
-        for _ in range(60):
+        for _ in range(150):
             if not (open_cards := page.locator(".card[data-standing=open]")).count():
                 if not screen(page):
                     break
                 press(page, "Enter")
                 continue
-            answer(page, "Enter", kind_of(open_cards.first.get_attribute("data-name")))
+            name = open_cards.first.get_attribute("data-name")
+            go_to(page, name)
+            is_cluster = screen(page)[name].startswith("Like ")
+            if is_cluster and any(not group.startswith("Like ") for group in screen(page).values()):
+                press(page, "g")
+            answer(
+                page,
+                "l"
+                if page.locator("[aria-selected=true].card").count() or not is_cluster
+                else "Enter",
+                kind_of(name),
+            )
         saved = pile.saved()
         assert set(saved.values()) == set(KINDS)
         assert all(kind_of(name) == label for name, label in saved.items())
@@ -87,6 +98,7 @@ def test_from_a_bare_folder_to_a_run_through_a_rename_and_a_merge(pile):
         expect(page.locator("#training")).to_contain_text("The first model knows 4 classes")
     now = {name: {"ant": "Ant", "dog": "cat"}.get(label, label) for name, label in saved.items()}
     assert pile.learnt() == now
+    assert sum(bool(row["drawn"]) for row in read_rows(pile.run / "manifest.csv")) > 5
 
     with pile.served():  # the next day
         state = pile.ask("state")

@@ -58,7 +58,8 @@ class Advisor:
         self._quick = QuickClassifier(features[: now.size], labels, max(1, len(self._classes)))
         self.counts = dict(zip(self._classes, self._quick.counts.tolist(), strict=False))
         self.can_classify = self._quick.can_classify
-        self.first = FirstLabels(collection, self._bursts, labels, clusters)
+        drawn = sum(decision.why == DRAWN for decision in now.decided.values())
+        self.first = FirstLabels(collection, self._bursts, labels, drawn, clusters)
         # Without DATA, nothing else finds the pile's kinds or scores a model fairly.
         self._from_nothing = not in_data.any()
 
@@ -117,6 +118,12 @@ class Advisor:
         )
         drawn = (self.describe(row, DRAWN) for row in first.drawn(skip))
         return first.with_draws(chain(named, _in_turn([covering, *queues])), drawn, count)
+
+    def overdue(self, count: int, skip: Iterable[int] = ()) -> list[Pick]:
+        """Draw the random images that a fair score still lacks, for queues that only choose."""
+        owed = self.first.owed() if self._from_nothing and self.can_classify else 0
+        rows = islice(self.first.drawn(list(skip)), min(count, owed))
+        return [self.describe(row, DRAWN) for row in rows]
 
     def named(self, names: Names, count: int, skip: Iterable[int] = ()) -> list[Pick]:
         """Pick the images that best fit each name or description, in turn."""

@@ -1,7 +1,7 @@
 """The first labels of a pile: one for each kind of image in it, and a random sample."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,10 +27,16 @@ _TRIED_OF_A_CLUSTER, _CHECKED_TOGETHER, _MOST_COMPARED = 8, 128, 4096
 
 class FirstLabels:
     def __init__(
-        self, collection: Collection, bursts: Bursts, labels: Indices, earlier: Clusters | None
+        self,
+        collection: Collection,
+        bursts: Bursts,
+        labels: Indices,
+        drawn: int,
+        earlier: Clusters | None,
     ) -> None:
+        """Of the images that have a label, `drawn` were drawn at random."""
         self._collection, self._bursts, self._labels = collection, bursts, labels
-        self._labelled = int((labels >= 0).sum())
+        self._labelled, self._drawn = int((labels >= 0).sum()), drawn
         self.made = earlier if earlier and _GROWTH * earlier.size > len(labels) else None
 
     @property
@@ -86,23 +92,22 @@ class FirstLabels:
         for some in (rows[part] for part in slices(len(rows), _CHECKED_TOGETHER)):
             yield from some[~self._bursts.tested(some)].tolist()
 
+    def owed(self, more: int = 0) -> int:
+        """Count the draws that would be missing after so many `more` chosen labels."""
+        return max(0, self._draws(self._labelled + more) - self._drawn)
+
     def with_draws(
         self, chosen: Iterator["Pick"], drawn: Iterator["Pick"], count: int
     ) -> list["Pick"]:
         """Mix the two, so that any first part of the result has its share of draws."""
-        picks: dict[int, Pick] = {}
+        picks, draws = dict[int, "Pick"](), 0
         while len(picks) < count:
-            labels = self._labelled + len(picks)
-            queues = (
-                (drawn, chosen)
-                if self._draws(labels + 1) > self._draws(labels)
-                else (chosen, drawn)
-            )
-            if not (
-                pick := next((p for queue in queues for p in queue if p.number not in picks), None)
-            ):
+            # Draws that are overdue take no more than every other place.
+            is_due = draws < min(self.owed(len(picks) + 1), (len(picks) + 1) // 2)
+            offers = chain(drawn, chosen) if is_due else chain(chosen, drawn)
+            if not (pick := next((one for one in offers if one.number not in picks), None)):
                 break
-            picks[pick.number] = pick
+            picks[pick.number], draws = pick, draws + is_due
         return [*picks.values()]
 
     def _most_telling(self, clusters: list[Cluster], seen: Mask) -> Iterator[Cluster]:

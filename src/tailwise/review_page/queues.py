@@ -16,7 +16,7 @@ from tailwise.review_page.searching import Searching
 PICKS = 72  # more than most screens hold, so that the page can fetch the next pictures ahead
 _KNOWN = 12
 _NEW_KINDS, _GUESSES = 6, 6
-_CLUSTERS, _OF_A_CLUSTER = 24, 5
+_CLUSTERS, _OF_A_CLUSTER, _DRAWN = 24, 5, 8
 
 _Reasons = Mapping[int, str]  # why each image is shown, by its number
 
@@ -34,20 +34,23 @@ def _groups(book: LabelBook, searching: Searching, asked: Json, passed: set[int]
         return []  # its last label was taken back
     match kind:
         case "clusters" | "suggested" if kind == "clusters" or not advisor.can_classify:
+            drawn = advisor.overdue(_DRAWN, passed)
             clusters = islice(advisor.first.unnamed(_OF_A_CLUSTER, passed), _CLUSTERS)
-            return [shelf.cluster(rows, size) for rows, size in clusters]
+            groups, taken = shelf.as_suggested(drawn), _why(drawn)
+            others = (([row for row in rows if row not in taken], size) for rows, size in clusters)
+            return groups + [shelf.cluster(rows, size) for rows, size in others if rows]
         case "names":
             # Every name gets its turn, since the smallest classes come first.
             names = sorted(searching.names, key=lambda name: advisor.counts.get(name, 0))
             picks = searching.picks(names, PICKS, passed)
-            return shelf.by_class(_why(picks), {pick.number: pick.suggested for pick in picks}.get)
+            return shelf.as_suggested([*advisor.overdue(_DRAWN, passed), *picks] if picks else [])
         case "search":
             picks = searching.picks([text := field(asked, "text", str)], PICKS, passed)
             return [shelf.group(None, _why(picks), [], "") | {"title": text}] if picks else []
         case "suggested":
             picks = advisor.suggest(PICKS, passed) or advisor.leftovers(PICKS, passed)
             shelf.strange = {pick.number for pick in picks if pick.strange}
-            return shelf.by_class(_why(picks), {pick.number: pick.suggested for pick in picks}.get)
+            return shelf.as_suggested(picks)
         case "doubtful":
             doubts = book.run.doubts
             numbers = book.collection.find([entry for entry, _ in doubts])
@@ -65,8 +68,7 @@ def _groups(book: LabelBook, searching: Searching, asked: Json, passed: set[int]
         case "class":
             picks = advisor.find([asked["name"]], PICKS, passed)
             if not picks:
-                left = advisor.leftovers(PICKS, passed)
-                return shelf.by_class(_why(left), {p.number: p.suggested for p in left}.get)
+                return shelf.as_suggested(advisor.leftovers(PICKS, passed))
             return shelf.by_class(_why(picks), lambda _: asked["name"])
         case "members":
             unchecked = advisor.members(asked["name"], PICKS, passed | shelf.standing.keys())
@@ -133,6 +135,11 @@ class Shelf:
             else self.group(None, some, [], "") | {"title": "Left out"}
             for name, some in sorted_out.items()
         ]
+
+    def as_suggested(self, picks: Sequence[Pick]) -> list[Json]:
+        first = {pick.number: pick for pick in reversed(picks)}
+        reasons = {pick.number: first[pick.number].why for pick in picks}
+        return self.by_class(reasons, lambda number: first[number].suggested)
 
     def unnamed(self, picks: Sequence[Pick], place: int) -> Json:
         ((nearest, _),) = Counter(pick.suggested for pick in picks).most_common(1)
