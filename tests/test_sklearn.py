@@ -57,3 +57,14 @@ def test_in_a_pipeline_and_a_grid_search():
     search = GridSearchCV(LongTailClassifier(epochs=3), grid, scoring="balanced_accuracy", cv=2)
     names = np.array(["common", "less", "rare"])[y]
     assert make_pipeline(StandardScaler(), search).fit(x, names).score(x, names) == 1
+
+
+def test_weights_reach_weighted_logistic_regressions_optimum():
+    x, y = make_blobs([150, 40, 10], n_features=4, cluster_std=5, random_state=0)
+    weights = np.random.default_rng(0).exponential(size=len(y)) * (1 + 3 * y)
+    ours = LongTailClassifier(
+        "cross-entropy", head="linear", penalty_strength=0.05, lr=0.1, epochs=2500
+    ).fit(x, y, sample_weight=weights)
+    theirs = LogisticRegression(C=1 / (2 * 0.05 * weights.sum()), tol=1e-10, max_iter=9999)
+    theirs.fit(x, y, sample_weight=weights)
+    assert ours.predict_proba(x) == pytest.approx(theirs.predict_proba(x), abs=1e-3)

@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
+from tailwise.arrays import Floats, Indices
 from tailwise.collection.image_set import ImageSet
 from tailwise.config import resolve, sized
 from tailwise.learning.learners.trained_head import TrainedHead
@@ -61,18 +62,30 @@ class LongTailClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.lr = lr
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the head. A row of `sample_weight` 2 counts as two such rows, and one of 0 as none.
+
+        A loss or a sampler that corrects for the sizes of classes corrects for their weights too.
+        The second branch's loss is not weighted.
+        """
         given = self.get_params()
         if not isinstance(seed := given.pop("random_state"), int):
             seed = check_random_state(seed).randint(2**31 - 1)
         features, targets = validate_data(self, X, y, dtype=np.float32)
-        options = sized(resolve(given | {"seed": seed}), len(features))
         check_classification_targets(targets)
-        self.classes_, labels = np.unique(targets, return_inverse=True)
+        weights = _check_sample_weight(sample_weight, features, ensure_non_negative=True)
+        if not (kept := weights > 0).any():
+            raise ValueError("sample_weight is zero for every row")
+        self.classes_, labels = np.unique(targets[kept], return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, and a classifier needs two or more")
-        images = ImageSet.of_arrays(features.copy(), labels, len(self.classes_))
-        head = TrainedHead(options).fit(images).scorer.head
+        features, labels, weights = _merge_repeats(features[kept], labels, weights[kept])
+        options = sized(resolve(given | {"seed": seed}), len(features))
+        if options.sampler != "natural":  # it sets each class's share itself
+            weights /= (np.bincount(labels, weights) / np.bincount(labels))[labels]
+        images = ImageSet.of_arrays(features, labels, len(self.classes_))
+        shares = (weights / weights.mean()).astype(np.float32)
+        head = TrainedHead(options).fit(images, weights=shares).scorer.head
         # In float64, so that a row's scores do not depend on the rows beside it.
         self._head = Head(head.spec, {n: w.astype(np.float64) for n, w in head.weights.items()})
         if options.head == "linear":
@@ -97,3 +110,17 @@ class LongTailClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         features = validate_data(self, X, dtype=np.float64, reset=False)
         return np.asarray(self._head(features))
+
+
+def _merge_repeats(
+    features: Floats, labels: Indices, weights: Floats
+) -> tuple[NDArray[np.float32], Indices, Floats]:
+    """Return each distinct row once, with its total weight, in an order that its values decide."""
+    rows = np.ascontiguousarray(np.column_stack([features, labels.astype(features.dtype)]))
+    as_bytes = rows.view(f"V{rows[0].nbytes}").ravel()
+    _, firsts, places = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return (
+        np.ascontiguousarray(features[firsts], np.float32),
+        labels[firsts],
+        np.bincount(places, weights),
+    )

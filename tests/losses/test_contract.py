@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from on_arrays import balanced_accuracy
 
+from tailwise import losses
 from tailwise.config import ContrastiveName, LossName
 from tailwise.losses._registry import CLASSIFIER_LOSSES, CONTRASTIVE_LOSSES, Setting
 
@@ -36,14 +37,14 @@ def test_gradcheck(name):
 @each_loss
 def test_descent_lowers_it(name):
     criterion, x = build(name, (3, 2, 0, 1)), torch.randn(6, 4, requires_grad=True)
-    optimizer, losses = torch.optim.Adam([x], 0.1), []
+    optimizer, values = torch.optim.Adam([x], 0.1), []
     for _ in range(30):
         optimizer.zero_grad()
-        losses.append(criterion(x, Y))
-        losses[-1].backward()
+        values.append(criterion(x, Y))
+        values[-1].backward()
         optimizer.step()
         criterion.end_epoch()
-    assert losses[-1] < losses[0]
+    assert values[-1] < values[0]
 
 
 @each_loss
@@ -112,11 +113,37 @@ def test_trains_a_head(name):
 def test_tiny_float16_features_keep_their_loss_and_the_gradients_direction(name, size):
     half = (size * torch.randn(6, 4)).half().requires_grad_()
     full = half.detach().float().requires_grad_()
-    losses = [build(name)(z, Y) for z in (half, full)]
-    sum(losses).backward()
-    assert losses[0] == losses[1]
+    values = [build(name)(z, Y) for z in (half, full)]
+    sum(values).backward()
+    assert values[0] == values[1]
     assert half.grad.isfinite().all()
     if 1e-6 <= size < 1:
         assert torch.cosine_similarity(half.grad.float(), full.grad).min() > 0.999
     if size == 1:
         torch.testing.assert_close(half.grad, full.grad.half())
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("ignored", [-100, 1])
+def test_reduction_and_ignore_index_are_pytorchs(reduction, ignored):
+    x, y = torch.randn(6, 4), Y.where(Y != 1, ignored)
+    asked = {"reduction": reduction, "ignore_index": ignored}
+    expected = torch.nn.functional.cross_entropy(x, y, **asked)
+    even = [5] * 4
+    for ours in (
+        losses.CrossEntropyLoss(**asked),
+        losses.LogitAdjustedLoss(even, **asked),
+        losses.ClassWeightedLoss(even, **asked),
+        losses.FocalLoss(0, **asked),
+        losses.LDAMLoss(even, max_margin=0, **asked),
+    ):
+        torch.testing.assert_close(ours(x, y), expected)
+
+
+@pytest.mark.parametrize("name", CLASSIFIER_LOSSES)
+def test_an_ignored_row_counts_for_nothing(name):
+    x = torch.randn(6, 4, requires_grad=True)
+    (loss := build(name)(x, Y.where(Y != 1, -100))).backward()
+    torch.testing.assert_close(loss, build(name)(x[Y != 1], Y[Y != 1]))
+    assert not x.grad[Y == 1].any()
+    assert build(name)(x, torch.full_like(Y, -100)) == 0

@@ -3,6 +3,8 @@
 from typing import get_args
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import torch
 from on_arrays import balanced_accuracy
@@ -62,3 +64,12 @@ def test_shards_are_equal_and_make_up_the_epoch(name):
 @each_sampler
 def test_trains_a_head(name):
     assert balanced_accuracy(sampler=name) > 0.8
+
+
+@each_sampler
+@pytest.mark.parametrize("kind", [list, np.array, pd.Series, pd.Categorical, pl.Series])
+def test_names_are_drawn_as_their_numbers_are(name, kind):
+    numbers = LABELS.clip(max=2)
+    sampler = SAMPLERS[name](kind([["ant", "bee", "cat"][number] for number in numbers]))
+    assert sampler.class_names == ["ant", "bee", "cat"]
+    assert list(sampler) == list(SAMPLERS[name](numbers))

@@ -35,10 +35,10 @@ def as_flags(options: type[Any], group: str = "", leave_out: tuple[str, ...] = (
             show_default=False,
         )
         if option.name not in leave_out:
-            made.append((option.name, Annotated[kind, described], field(default=None)))
+            made.append((option.name, Annotated[kind | None, described], field(default=None)))
     flags = make_dataclass("Flags", made, kw_only=True)
     flags.__module__ = __name__  # cyclopts does not look inside the standard library's types
-    return Annotated[flags, Parameter(name="*")]
+    return Annotated[flags | None, Parameter(name="*")]
 
 
 def given(flags: Any) -> dict[str, Any]:

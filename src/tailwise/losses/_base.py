@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import torch
 from numpy.typing import ArrayLike
@@ -13,6 +13,8 @@ from tailwise.arrays import LOG_ZERO
 
 Counts = Tensor | ArrayLike
 Form = Literal["inside", "outside"]
+Reduction = Literal["mean", "sum", "none"]
+IGNORE_INDEX = -100  # as in PyTorch
 
 
 class Loss(nn.Module):
@@ -32,7 +34,36 @@ class Loss(nn.Module):
 
 
 class ClassifierLoss(Loss):
-    """Called with scores (batch x classes) and targets: indices, or one distribution per row."""
+    """Called with scores (batch x classes) and targets: indices, or one distribution per row.
+
+    Args:
+        reduction: `mean`, `sum`, or `none` for each row's loss. The mean is over the rows that
+            count, whatever their classes' weights, and is 0 if there are none.
+        ignore_index: a row with this target has a loss of 0 and no gradient.
+    """
+
+    def __init__(self, *, reduction: Reduction = "mean", ignore_index: int = IGNORE_INDEX) -> None:
+        super().__init__()
+        if reduction not in get_args(Reduction):
+            raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+        self.reduction, self.ignore_index = reduction, ignore_index
+
+    def forward(self, scores: Tensor, target: Tensor) -> Tensor:
+        scores = full_precision(scores)
+        if target.shape == scores.shape:
+            losses = self._of_rows(scores, target.to(scores.dtype))
+            counted = torch.ones_like(losses, dtype=torch.bool)
+        else:
+            counted = target.long() != self.ignore_index
+            one_hot = _one_hot(target * counted, scores)
+            losses = self._of_rows(scores, one_hot).where(counted, 0)
+        if self.reduction == "none":
+            return losses
+        return losses.sum() / (counted.sum().clamp_min(1) if self.reduction == "mean" else 1)
+
+    def _of_rows(self, scores: Tensor, target: Tensor) -> Tensor:
+        """Return each row's loss. `target` has one distribution per row."""
+        raise NotImplementedError
 
     def _learnt_log_prior(self, log_prior: Tensor) -> Tensor | None:
         """How much of its batches' prior stays in the scores; None if they are not logits."""
@@ -63,10 +94,7 @@ def widened_features(z: Tensor, temperature: float) -> Tensor:
     return fixed + (wide - fixed) * share
 
 
-def as_distribution(target: Tensor, scores: Tensor) -> Tensor:
-    """Targets as one distribution per row of `scores`."""
-    if target.shape == scores.shape:
-        return target.to(scores.dtype)
+def _one_hot(target: Tensor, scores: Tensor) -> Tensor:
     if target.shape != scores.shape[:1] or target.is_floating_point():
         raise ValueError(
             f"targets must be {len(scores)} class indices or have the scores' shape "

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from tailwise.losses._base import ClassifierLoss, as_distribution, full_precision
+from tailwise.losses._base import IGNORE_INDEX, ClassifierLoss, Reduction
 
 
 class HingeLoss(ClassifierLoss):
@@ -12,15 +12,19 @@ class HingeLoss(ClassifierLoss):
     indices or one-hot rows.
     """
 
-    def __init__(self, margin: float = 1.0) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        margin: float = 1.0,
+        *,
+        reduction: Reduction = "mean",
+        ignore_index: int = IGNORE_INDEX,
+    ) -> None:
+        super().__init__(reduction=reduction, ignore_index=ignore_index)
         self.margin = margin
 
-    def forward(self, scores: Tensor, target: Tensor) -> Tensor:
-        scores = full_precision(scores)
-        target = as_distribution(target, scores)
+    def _of_rows(self, scores: Tensor, target: Tensor) -> Tensor:
         own = (scores.where(target > 0, 0) * target).sum(1, keepdim=True)
-        return ((scores - own + self.margin).relu() * (1 - target)).sum(1).mean()
+        return ((scores - own + self.margin).relu() * (1 - target)).sum(1)
 
     def _learnt_log_prior(self, log_prior: Tensor) -> None:
         return None

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from tailwise.losses._base import (
+    IGNORE_INDEX,
     ClassifierLoss,
     Counts,
-    as_distribution,
+    Reduction,
     checked_counts,
-    full_precision,
 )
 from tailwise.losses._cross_entropy import softmax_cross_entropy
 from tailwise.losses._weighted import ClassWeightedLoss
@@ -34,8 +34,11 @@ class LDAMLoss(ClassifierLoss):
         scale: float = 30.0,
         max_margin: float = 0.5,
         reweight_after: int | None = None,
+        *,
+        reduction: Reduction = "mean",
+        ignore_index: int = IGNORE_INDEX,
     ) -> None:
-        super().__init__()
+        super().__init__(reduction=reduction, ignore_index=ignore_index)
         counts = checked_counts(class_counts)
         margin = counts.pow(-0.25).where(counts > 0, 0)
         self.register_buffer("margin", margin * scale * max_margin / margin.max())
@@ -43,9 +46,7 @@ class LDAMLoss(ClassifierLoss):
         self.reweighted = ClassWeightedLoss(counts, beta=0.9999)
         self.reweight_after = reweight_after
 
-    def forward(self, scores: Tensor, target: Tensor) -> Tensor:
-        scores = full_precision(scores)
-        target = as_distribution(target, scores)
+    def _of_rows(self, scores: Tensor, target: Tensor) -> Tensor:
         weight = None
         if self.reweight_after is not None:
             weight = self.reweighted.weight.where(self.epoch >= self.reweight_after, 1)

@@ -4,7 +4,14 @@ import torch
 from torch import Tensor
 
 from tailwise.arrays import LOG_ZERO
-from tailwise.losses._base import ClassifierLoss, Counts, full_precision, log_prior
+from tailwise.losses._base import (
+    IGNORE_INDEX,
+    ClassifierLoss,
+    Counts,
+    Reduction,
+    full_precision,
+    log_prior,
+)
 from tailwise.losses._cross_entropy import softmax_cross_entropy
 
 
@@ -16,12 +23,19 @@ class LogitAdjustedLoss(ClassifierLoss):
 
     log_prior: Tensor
 
-    def __init__(self, class_counts: Counts, strength: float = 1.0) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        class_counts: Counts,
+        strength: float = 1.0,
+        *,
+        reduction: Reduction = "mean",
+        ignore_index: int = IGNORE_INDEX,
+    ) -> None:
+        super().__init__(reduction=reduction, ignore_index=ignore_index)
         self.strength = strength
         self.register_buffer("log_prior", log_prior(class_counts))
 
-    def forward(self, scores: Tensor, target: Tensor) -> Tensor:
+    def _of_rows(self, scores: Tensor, target: Tensor) -> Tensor:
         return softmax_cross_entropy(scores + self.strength * self.log_prior, target)
 
     def _learnt_log_prior(self, log_prior: Tensor) -> Tensor:

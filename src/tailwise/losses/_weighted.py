@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tailwise.arrays import LOG_ZERO
-from tailwise.losses._base import ClassifierLoss, Counts, checked_counts
+from tailwise.losses._base import IGNORE_INDEX, ClassifierLoss, Counts, Reduction, checked_counts
 from tailwise.losses._cross_entropy import softmax_cross_entropy
 
 
@@ -19,8 +19,15 @@ class ClassWeightedLoss(ClassifierLoss):
 
     weight: Tensor
 
-    def __init__(self, class_counts: Counts, beta: float = 1.0) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        class_counts: Counts,
+        beta: float = 1.0,
+        *,
+        reduction: Reduction = "mean",
+        ignore_index: int = IGNORE_INDEX,
+    ) -> None:
+        super().__init__(reduction=reduction, ignore_index=ignore_index)
         if not 0 < beta <= 1:
             raise ValueError(f"beta must be above 0 and at most 1, not {beta}")
         counts = checked_counts(class_counts)
@@ -28,7 +35,7 @@ class ClassWeightedLoss(ClassifierLoss):
         weight = effective.reciprocal().where(counts > 0, 0)
         self.register_buffer("weight", weight * counts.sum() / (weight * counts).sum())
 
-    def forward(self, scores: Tensor, target: Tensor) -> Tensor:
+    def _of_rows(self, scores: Tensor, target: Tensor) -> Tensor:
         return softmax_cross_entropy(scores, target, self.weight)
 
     def _learnt_log_prior(self, log_prior: Tensor) -> Tensor:

@@ -17,7 +17,8 @@ class NaturalSampler(Sampler[int]):
     Each pass over a sampler is a new epoch; `set_epoch` picks one, as when resuming.
 
     Args:
-        labels: one class index per image.
+        labels: one class index or name per image. Names are numbered in sorted order, and
+            `class_names` then lists them.
         classes: how many classes there are, if the last ones may have no image.
         seed: must be the same in every process.
         num_replicas: processes that share each epoch; by default, those of the process group.
@@ -35,8 +36,12 @@ class NaturalSampler(Sampler[int]):
         rank: int | None = None,
     ) -> None:
         self._labels = np.asarray(labels)
+        self.class_names: list[str] | None = None
+        if self._labels.dtype.kind in "OUT" and all(isinstance(x, str) for x in self._labels.flat):
+            names, self._labels = np.unique(self._labels, return_inverse=True)
+            self.class_names = names.tolist()
         if self._labels.ndim != 1 or self._labels.dtype.kind not in "iu" or not self._labels.size:
-            raise ValueError("labels must be a non-empty sequence of class indices")
+            raise ValueError("labels must be a non-empty sequence of class indices, or of names")
         grouped = distributed.is_available() and distributed.is_initialized()
         if num_replicas is None:
             num_replicas = distributed.get_world_size() if grouped else 1

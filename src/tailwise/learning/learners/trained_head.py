@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from tailwise.arrays import Floats
 from tailwise.collection.image_set import ImageSet
 from tailwise.config import LearningOptions
 from tailwise.learning.engine import Engine
@@ -33,18 +34,21 @@ class TrainedHead:
     work: Path | None = None  # for checkpoints and the history
     tensorboard: bool = False
 
-    def fit(self, images: ImageSet, fold: Fold | None = None) -> Fit:
+    def fit(self, images: ImageSet, fold: Fold | None = None, weights: Floats | None = None) -> Fit:
+        """`weights` say how much each row of the images' matrix counts, and average 1."""
         options = self.options
         if options.head == "linear" and images.guesses:  # it can learn from them only by training
-            guessed, weights = images.guesses
-            images = images.joined(guessed[weights > weights.max() / 2])
+            guessed, shares = images.guesses
+            images = images.joined(guessed[shares > shares.max() / 2])
         sample = images.sample()
         with seeded(options.seed):
             head = TrainableHead(HeadSpec.of(options, images.width, len(images.classes)))
-            head.start_from(_start(sample, head.spec))
+            head.start_from(_start(sample, head.spec, weights))
             model = TwoBranch(nn.Identity(), head, options)
             source, engine = FeatureSource(images, options, self.device), Engine.alone(self.device)
-            trainer = Trainer(model, source, options, engine, self._journal(len(images), fold))
+            weighed = None if weights is None else torch.from_numpy(weights)
+            journal = self._journal(len(images), fold)
+            trainer = Trainer(model, source, options, engine, journal, weighed)
             trainer.run(fold.title if fold else "Training")
         return Fit(scorer_around(head.finished(), sample), trainer.objective.learnt_log_prior)
 
@@ -54,9 +58,9 @@ class TrainedHead:
         return Journal(fold_folder(self.work, fold), self.tensorboard and not fold)
 
 
-def _start(images: ImageSet, spec: HeadSpec) -> Head:
+def _start(images: ImageSet, spec: HeadSpec, of_rows: Floats | None) -> Head:
     """Guesses shape where a head starts. Training on them would teach it their mistakes."""
-    mixed, weights = len(images.widths) > 1, None
+    mixed, weights = len(images.widths) > 1, None if of_rows is None else of_rows[images.rows]
     if guesses := images.guesses:
         weights = np.concatenate([np.ones(len(images), np.float32), guesses.weights])
         images = images.joined(guesses.images)

@@ -19,17 +19,24 @@ class Objective(nn.Module):
         )
         self._options = options
         self.classifier = CLASSIFIER_LOSSES[options.loss](setting)
+        self.classifier.reduction = "none"
         second = CONTRASTIVE_LOSSES.get(options.contrastive)
         self.contrastive = second(setting) if second else None
         learnt = self.classifier._learnt_log_prior(log_prior(class_counts))
         self.learnt_log_prior = None if learnt is None else learnt.numpy()
 
     def forward(
-        self, scores: Tensor, z: Tensor | None, y: Tensor, head: TrainableHead
+        self,
+        scores: Tensor,
+        z: Tensor | None,
+        y: Tensor,
+        head: TrainableHead,
+        weights: Tensor | None = None,
     ) -> dict[str, Tensor]:
-        """The total as `loss`, beside its parts."""
+        """The total as `loss`, beside its parts. `weights` are the rows', for the classifier."""
         options = self._options
-        parts = {"classifier_loss": self.classifier(scores, y)}
+        each = self.classifier(scores, y)
+        parts = {"classifier_loss": (each if weights is None else each * weights).mean()}
         total = parts["classifier_loss"]
         if self.contrastive is not None and z is not None:
             parts["contrastive_loss"] = self.contrastive(z, y.repeat_interleave(len(z) // len(y)))

@@ -35,10 +35,17 @@ class Trainer:
         options: LearningOptions,
         engine: Engine,
         journal: Journal | None = None,
+        weights: Tensor | None = None,
     ) -> None:
+        """`weights` multiply each image's loss, and average 1."""
         self.model, self.source, self.engine, self.journal = model, source, engine, journal
         self.plan = Plan(source.labels, model.head.spec.classes, options)
-        self.objective = Objective(self.plan.class_counts, options).to(engine.device)
+        counts, self._weights = torch.as_tensor(self.plan.class_counts), weights
+        if weights is not None:
+            counts = counts * weights.new_ones(len(counts)).scatter_reduce(
+                0, source.labels, weights, "mean", include_self=False
+            )
+        self.objective = Objective(counts, options).to(engine.device)
         self._wrapped = engine.wrap(model)
         self._optimizer = _optimizer([p for p in model.parameters() if p.requires_grad], options)
         self._step = 0
@@ -70,7 +77,8 @@ class Trainer:
         _seed(batch.seed + 1 + self.engine.rank, self.engine.device)  # for dropout
         scores, z = self._wrapped(views, lambda mine: self.engine.gather(mine)[: len(batch.rows)])
         labels = self.source.labels[batch.rows].to(self.engine.device)
-        losses = self.objective(scores, z, labels, self.model.head)
+        weights = None if self._weights is None else self._weights[batch.rows].to(labels.device)
+        losses = self.objective(scores, z, labels, self.model.head, weights)
         self.engine.backward(losses["loss"])
         self._optimizer.step()
         self._optimizer.zero_grad()
