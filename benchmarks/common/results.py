@@ -17,9 +17,9 @@ def percent(values):
     return f"{values.mean():.1f}" + (f" ± {values.std(ddof=1):.1f}" if len(values) > 1 else "")
 
 
-def save(name, header, rows):
+def save(name, header, rows, arguments=None):
     """Print a table, and keep it for `python -m benchmarks docs`."""
-    arguments = ["PATH" if Path(word).is_absolute() else word for word in sys.argv[1:]]
+    arguments = ["PATH" if Path(word).is_absolute() else word for word in arguments or sys.argv[1:]]
     table = {
         "command": " ".join(["python -m benchmarks", *arguments]),
         "hardware": _processor(),
@@ -30,6 +30,13 @@ def save(name, header, rows):
     (RESULTS / f"{name}.json").write_text(text + "\n", encoding="utf-8")
     for row in [header, *table["rows"]]:
         print(" | ".join(row), flush=True)
+
+
+def update(name, header, rows):
+    """Save a table whose rows are measured one by one. A row replaces the one of the same name."""
+    file = RESULTS / f"{name}.json"
+    kept = json.loads(file.read_text(encoding="utf-8"))["rows"] if file.exists() else []
+    save(name, header, {row[0]: row for row in [*kept, *rows]}.values(), sys.argv[1:2])
 
 
 def _processor():

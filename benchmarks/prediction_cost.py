@@ -1,7 +1,7 @@
-"""This checkout against an earlier one: the cost of one prediction, and features a second.
+"""The cost of one prediction, and features a second, on one thread.
 
-Each trains its own default model on a few photos, with a cache of its own. They take turns, and
-all times are CPU times on one thread, so that other load on the machine matters little.
+The default model is trained on a few photos, with a cache of its own. With --against, another
+checkout takes turns with this one, and its figures are printed but not saved.
 """
 
 import json
@@ -66,10 +66,10 @@ def rates(embedders, files):
     return (len(files) - TURN) / np.sum(seconds[1:], 0)
 
 
-def main(earlier: str = "65c37c2", *, images: int = 96, repeats: int = 3):
+def main(*, against: str = "", images: int = 96, repeats: int = 3):
     """
     Args:
-        earlier: A commit, or the folder of a checkout.
+        against: A commit, or the folder of a checkout.
         images: How many photos, and how many squares.
         repeats: How often each predicts one image. The median is kept.
     """
@@ -78,7 +78,9 @@ def main(earlier: str = "65c37c2", *, images: int = 96, repeats: int = 3):
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
         scratch = Path(folder)
         photos = training_photos(scratch / "photos")
-        checkouts = {"earlier": checkout_of(earlier, scratch / "checkout"), "now": ROOT}
+        checkouts = {"this": ROOT}
+        if against:
+            checkouts["other"] = checkout_of(against, scratch / "checkout")
         sides = [Side(checkout, scratch / name, photos) for name, checkout in checkouts.items()]
         costs = np.median([[side.predict(one) for side in sides] for one in unseen[:repeats]], 0)
         embedders = [running.enter_context(side.embedder()) for side in sides]
@@ -88,8 +90,7 @@ def main(earlier: str = "65c37c2", *, images: int = 96, repeats: int = 3):
             "Photos a CPU second": rates(embedders, unseen[repeats:]),
             "Squares a CPU second": rates(embedders, squares),
         }
-    rows = [
-        [name, *(f"{value:.{int(value < 100)}f}" for value in pair), f"{pair[1] / pair[0]:.2f}"]
-        for name, pair in figures.items()
-    ]
-    save("against", ["Measure", Path(earlier).name, "Now", "Ratio"], rows)
+    rows = [[name, f"{own:.{int(own < 100)}f}"] for name, (own, *_) in figures.items()]
+    save("prediction-cost", ["Measure", "Result"], rows, ["prediction_cost"])
+    for name, (own, other) in figures.items() if against else ():
+        print(f"{name}: {own / other:.2f} times that of {against}")
