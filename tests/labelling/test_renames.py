@@ -1,0 +1,93 @@
+"""Renamings in a labels file, and the one matcher, as training and predicting see them."""
+
+import shutil
+
+import pytest
+from helpers import QUICK, read_rows, write_folder
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import tailwise
+from tailwise.collection.labels.decisions import Decision
+from tailwise.collection.labels.labels_file import LabelsFile
+from tailwise.data.paths.locations import identify
+
+NAMES = st.sampled_from(["a", "A", "b", 'é,"', "=c"])
+STEPS = st.lists(st.tuples(st.integers(0, 3) | NAMES, NAMES | st.just("")), max_size=12)
+
+
+@given(STEPS)
+def test_a_file_reads_as_a_plain_model_says_whoever_reads_it(tmp_path_factory, steps):
+    """A number is an image that gets a label, and a name is a class that is renamed."""
+    home, expected = tmp_path_factory.mktemp("labels"), {}
+    file = LabelsFile(home / "labels.csv")
+    for subject, label in steps:
+        if isinstance(subject, int):
+            file.append([Decision(path := f"{home}/{subject}.png", label, f"{subject + 10:032x}")])
+            expected[path] = label
+        elif label:
+            file.append([Decision("", label, renames=subject)])
+            expected |= {path: label for path, old in expected.items() if old == subject}
+        for reader in (file, LabelsFile(file.path)):
+            assert {one.path: one.label for one in reader.read()} == expected
+
+
+@pytest.fixture
+def home(tmp_path):
+    write_folder(tmp_path / "data/train", {"ant": 6, "bee": 6, "cat": 6})
+    write_folder(tmp_path / "data/test", {"ant": 2, "bee": 2, "cat": 2}, seed=1)
+    write_folder(tmp_path, {"pool": 2}, seed=2)
+    return tmp_path
+
+
+def label(home, name, text):
+    path = str(home / name)
+    LabelsFile(home / "labels.csv").append([Decision(path, text, identify(path).digest)])
+
+
+def rename(home, old, new):
+    LabelsFile(home / "labels.csv").append([Decision("", new, renames=old)])
+
+
+def trained(home):
+    options = QUICK | {"labels": home / "labels.csv", "overwrite": True, "report": False}
+    tailwise.train(home / "data", home / "run", **options)
+    rows = read_rows(home / "run/manifest.csv")
+    return {(row["path"].split("/")[-2], row["label"]) for row in rows if row["status"] == "ok"}
+
+
+def test_a_swap_happens_once_and_a_merge_can_be_undone_after_training(home):
+    label(home, "pool/2-0.png", "ant")
+    for old, new in [("ant", "x"), ("bee", "ant"), ("x", "bee")]:
+        rename(home, old, new)
+    swapped = {("ant", "bee"), ("bee", "ant"), ("cat", "cat"), ("pool", "bee")}
+    assert trained(home) == trained(home) == swapped
+    rename(home, "bee", "cat")
+    assert trained(home) == {("ant", "cat"), ("bee", "ant"), ("cat", "cat"), ("pool", "cat")}
+    rename(home, "bee", None)
+    assert trained(home) == swapped
+
+
+def test_renaming_the_folder_later_stands_over_the_page(home):
+    label(home, "pool/2-0.png", "ant")
+    rename(home, "ant", "Ant")
+    trained(home)
+    for split in ("train", "test"):
+        (home / "data" / split / "ant").rename(home / "data" / split / "emmet")
+    expected = {("emmet", "emmet"), ("bee", "bee"), ("cat", "cat"), ("pool", "emmet")}
+    assert trained(home) == trained(home) == expected
+
+
+def test_predict_knows_a_copy_by_its_bytes_or_its_pixels_as_training_does(home):
+    label(home, "pool/2-0.png", "yak")
+    rename(home, "yak", "gnu")
+    trained(home)
+    (new := home / "new").mkdir()
+    shutil.copy(home / "pool/2-0.png", new / "bytes.png")
+    shutil.copy(home / "pool/2-1.png", new / "other.png")
+    Image.open(home / "pool/2-0.png").save(new / "pixels.bmp")
+    tailwise.predict(home / "run", new, home / "out.csv")
+    rows = read_rows(home / "out.csv")
+    assert [row["predicted"] for row in rows if row["checked"] == "true"] == ["gnu", "gnu"]
+    assert rows[1]["checked"] == "false"
