@@ -91,3 +91,10 @@ def test_predict_knows_a_copy_by_its_bytes_or_its_pixels_as_training_does(home):
     rows = read_rows(home / "out.csv")
     assert [row["predicted"] for row in rows if row["checked"] == "true"] == ["gnu", "gnu"]
     assert rows[1]["checked"] == "false"
+
+
+def test_a_renaming_survives_a_retyped_header(tmp_path):
+    (file := tmp_path / "labels.csv").write_text(
+        "Path;Label;Action;Digest;Old Name\n;Ant;Rename;;ant\n"
+    )
+    assert (LabelsFile(file).renamed(), LabelsFile(file).is_ours()) == ({"ant": "Ant"}, True)

@@ -17,7 +17,7 @@ from tailwise.data.manifest import clean_text
 from tailwise.data.paths.finding import Finder, Mention, finder_of, places_of_work
 from tailwise.data.paths.locations import stamp
 from tailwise.data.tables.spreadsheet import AN_ERROR, is_error
-from tailwise.data.tables.text_tables import LABEL_NAMES, Role, Table
+from tailwise.data.tables.text_tables import LABEL_NAMES, Role, Table, plain
 from tailwise.errors import TailwiseError
 from tailwise.files import path_cell
 
@@ -29,6 +29,7 @@ _ROLES = {
         ("path", "file", "filename", "image", "filepath", "imagepath"),
         "Give one column the name path",
     ),
+    OLD_NAME: Role(("oldname",), "Rename all but one"),
     "label": Role(LABEL_NAMES, "Give one column the name label"),
     **{
         name: Role((name,), "Rename all but one")
@@ -152,6 +153,6 @@ def row_of(decision: Decision, folder: Path) -> dict[str, str]:
 def is_our_table(file: Path, encoding: str) -> bool:
     """Tell a table that the page or `suggest` wrote, however it was saved since, from any other."""
     with suppress(TailwiseError, OSError):
-        columns = set(Table(file, encoding, _ROLES).columns)
+        columns = set(map(plain, Table(file, encoding, _ROLES).columns))
         return {"path", "label", "digest"} <= columns and bool({"action", "suggested"} & columns)
     return False
