@@ -18,6 +18,7 @@ def test_the_run_folder(run):
     assert {file.name for file in run.iterdir()} == {
         *("config.toml", "manifest.csv", "model.safetensors", "metrics.json", "predictions.csv"),
         *("history.jsonl", "report.html", "held_out.csv", "details.json", "resolved.toml"),
+        "held_out.npy",
     }
     metrics, rows = (
         json.loads((run / "metrics.json").read_text()),

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tailwise.arrays import Floats
 from tailwise.data.taxonomy.tree import Taxonomy
+from tailwise.model.baseline import Baseline
 from tailwise.model.scorer import Scorer
 
 MOST_HELD_OUT = 50_000
@@ -69,6 +70,7 @@ class Classifier:
     thresholds: Thresholds | None = None
     held_out: HeldOut | None = None
     held_out_groups: HeldOut | None = None
+    baseline: Baseline | None = None
     likeness: float = 1.0  # 1 if a group is worth one of its images, and 0 if it is worth them all
     boxes: Boxes = "none"
     taxonomy: Taxonomy | None = None

@@ -64,5 +64,7 @@ def only_boxes(chunk: Chunk[Job]) -> Chunk[Job]:
         failure or ("" if kept else NO_BOX)
         for failure, kept in zip(chunk.failures, boxed, strict=True)
     ]
-    subjects = None if chunk.boxes is None else chunk.boxes[boxed[read]]
-    return replace(chunk, failures=failures, features=chunk.features[boxed[read]], boxes=subjects)
+    rows = boxed[read]
+    subjects, looks = (None if x is None else x[rows] for x in (chunk.boxes, chunk.appearance))
+    kept = chunk.features[rows]
+    return replace(chunk, failures=failures, features=kept, boxes=subjects, appearance=looks)

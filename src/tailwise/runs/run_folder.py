@@ -18,6 +18,7 @@ MODEL = "model.safetensors"  # written last: a run is finished when this is whol
 METRICS = "metrics.json"
 PREDICTIONS = "predictions.csv"
 HELD_OUT = "held_out.csv"
+HELD_OUT_LOGITS = "held_out.npy"
 DETAILS = "details.json"
 HISTORY = "history.jsonl"
 REPORT = "report.html"
@@ -44,6 +45,7 @@ _RESULTS: tuple[str, ...] = (
     METRICS,
     PREDICTIONS,
     HELD_OUT,
+    HELD_OUT_LOGITS,
     DETAILS,
     HISTORY,
     REPORT,

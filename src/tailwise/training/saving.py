@@ -14,8 +14,10 @@ from tailwise.model.model import Model
 from tailwise.model.model_file import FORMAT_VERSION, save_model
 from tailwise.report.thumbnails import data_uri
 from tailwise.runs import run_folder, run_writing
+from tailwise.runs.held_out_probabilities import write_logits
 from tailwise.runs.run import Run
 from tailwise.runs.setup import Setup
+from tailwise.training.drift_baseline import baseline_of
 from tailwise.training.fitting import Fitted
 from tailwise.training.preparing import describe_data
 from tailwise.training.second_score import look_alikes
@@ -39,6 +41,7 @@ def save(
         fitted.classifier.taxonomy = setup.taxonomy.of_classes(fitted.classifier.classes)
     model, manifest = _model(fitted, embedding), setup.manifest
     model.boxes = boxes_in(manifest.entries)
+    model.baseline = baseline_of(model, fitted, embedding, setup.options.device)
     metrics, details = fitted.evaluated.metrics(fitted.evaluated_on), describe_data(setup)
     metrics |= {
         name: did
@@ -69,6 +72,7 @@ def save(
         [*fitted.held_out.columns, "burst_label"],
         (row | {"burst_label": rivals.get(row["path"])} for row in fitted.held_out.records()),
     )
+    write_logits(work, fitted.held_out)
     concentration = model.scorer.density.concentration.tolist()
     about_model = {
         "concentration": dict(zip(model.classes, concentration, strict=True)),

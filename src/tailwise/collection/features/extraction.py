@@ -11,11 +11,14 @@ import numpy as np
 from PIL import Image
 
 from tailwise import console
+from tailwise.arrays import Mask
+from tailwise.collection.features.appearances import appearances, store_appearances
 from tailwise.collection.features.encoder import BOX_WIDTH, Encoded, Encoder, Tokens
 from tailwise.collection.features.encodings import Encodings, room_for_tokens
 from tailwise.collection.features.store import Features, new_matrix
 from tailwise.collection.features.views import Decoded, MultiViewEncoder, Sizes, StoredSizes
 from tailwise.collection.image_set import ImageSet
+from tailwise.data.appearance import MEASURES, appearance_of
 from tailwise.data.images import Pixels, Source, UnreadableImage, decode, draft_side, fitted
 from tailwise.data.manifest import Entry
 from tailwise.data.paths.identities import identities, identity_of
@@ -41,6 +44,7 @@ class Chunk(Generic[_T]):
     computed: int  # how many passed through the backbone
     tokens: list[Tokens] = field(default_factory=list)  # for each row, if they were asked for
     boxes: Features | None = None  # each row's `Encoded.box`, if the encoder finds the subject
+    appearance: Features | None = None  # each row's MEASURES, or NaN if it was not sampled
 
 
 def extract(
@@ -51,16 +55,20 @@ def extract(
     *,
     with_tokens: bool = False,
     keep_tokens: bool = True,
+    measured: float = 0.0,
 ) -> Iterator[Chunk[_T]]:
     """`jobs` pairs each image with anything to carry along. Memory does not grow with them.
 
     The store gets only as many tokens as it can hold, since the rest would push out the first.
+    `measured` is the share of the images, drawn at random, whose appearance is wanted.
     """
     store, room = Encodings(encoder) if encoder.key else None, room_for_tokens(encoder)
     size = min(chunk, 1 + _MOST_CHUNK_BYTES // (8 * encoder.width + encoder.token_count))
-    remaining = iter(jobs)
+    remaining, random = iter(jobs), np.random.default_rng(0)
     while some := list(_next_jobs(remaining, size)):
-        work, room = _ChunkEncoding(encoder, store, [image for image, _ in some]), room - len(some)
+        sampled = random.random(len(some)) < measured
+        work = _ChunkEncoding(encoder, store, [image for image, _ in some], sampled)
+        room -= len(some)
         found = [row for row in work.rows(advance, with_tokens, keep_tokens and room >= 0) if row]
         features = np.array([row.features for row in found], np.float32).reshape(-1, encoder.width)
         digests = [identity.digest if identity else "" for identity in work.identities]
@@ -68,7 +76,8 @@ def extract(
         boxes = None
         if encoder.finds_subject:
             boxes = np.array([row.box for row in found], np.float32).reshape(-1, BOX_WIDTH)
-        yield Chunk(items, work.failures, digests, features, work.computed, tokens, boxes)
+        looks = work.appearance() if measured else None
+        yield Chunk(items, work.failures, digests, features, work.computed, tokens, boxes, looks)
 
 
 def embed(
@@ -162,10 +171,13 @@ def _next_jobs(jobs: Iterator[tuple[Source, _T]], size: int) -> Iterator[tuple[S
 class _ChunkEncoding:
     """One chunk's way through the store and the encoder."""
 
-    def __init__(self, encoder: Encoder, store: Encodings | None, sources: list[Source]) -> None:
+    def __init__(
+        self, encoder: Encoder, store: Encodings | None, sources: list[Source], sampled: Mask
+    ) -> None:
         self._encoder, self._store, self._sources = encoder, store, sources
         self.failures, self.computed = [""] * len(sources), 0
         self._sizes: dict[str, Sizes] = {}
+        self._sampled, self._appearance = sampled, dict[int, Features]()
         paths = [None if isinstance(s, Image.Image) else os.fspath(s) for s in sources]
         known = identities([path for path in paths if path])
         self.identities = [known.get(path or "") for path in paths]
@@ -198,9 +210,22 @@ class _ChunkEncoding:
         finally:
             if self._store:
                 self._store.put(unsaved, keep_tokens)
+                store_appearances({keys[n]: a for n, a in [*self._appearance.items()] if keys[n]})
                 if self._encoder.grids:  # no subject is ever sought without tokens
                     StoredSizes(self._encoder).put(dict(self._sizes))
         return rows
+
+    def appearance(self) -> Features:
+        """Return a row for each image that was read. Call `rows` first."""
+        read = np.array([not failure for failure in self.failures])
+        rows = np.full((len(read), len(MEASURES)), np.nan, np.float32)
+        wanted = np.flatnonzero(read & self._sampled).tolist()
+        stored = [number for number in wanted if number not in self._appearance]
+        if stored:
+            rows[stored] = appearances([str(self._sources[number]) for number in stored])
+        for number in self._appearance.keys() & wanted:
+            rows[number] = self._appearance[number]
+        return rows[read]
 
     def _load(self, number: int) -> Pixels | None:
         decoded, encoder = self._decode(number), self._encoder
@@ -219,4 +244,6 @@ class _ChunkEncoding:
                 self.failures[number] = CHANGED
                 return None
             self._sizes[identity.key] = Sizes(*picture.size, *full_size)
+        if number not in self._appearance and (self._sampled[number] or (self._store and identity)):
+            self._appearance[number] = appearance_of(picture, full_size)
         return picture, full_size

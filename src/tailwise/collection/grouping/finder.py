@@ -45,6 +45,13 @@ class Found(NamedTuple):
         return spread
 
 
+def bursts_among(scenes: Vectors) -> Indices:
+    """Number the bursts of images that have no names or times, from their order and likeness."""
+    thinned, count = scenes[:, :: -(-scenes.shape[1] // _WIDEST_SCENE)], len(scenes)
+    every, untimed = np.ones(count, bool), np.full(count, np.nan)
+    return find_bursts(lambda at: thinned[at], every, np.zeros(count, np.int64), untimed, ~every)
+
+
 class BurstFinder:
     """An image is known by its place in a `CaptureIndex`. Images may be added in any order."""
 
