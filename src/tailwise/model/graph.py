@@ -52,6 +52,7 @@ class Graph:
 
     def adopt_weights(self, model: onnx.ModelProto) -> None:
         """Take in another graph's constants, once for all its calls."""
+        model.graph.name = f"{self._prefix}graph_{len(self._constants)}"
         for tensor in model.graph.initializer:
             self._constants.append(TensorProto())
             self._constants[-1].CopyFrom(tensor)

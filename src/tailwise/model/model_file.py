@@ -18,9 +18,9 @@ from tailwise.files import replacing, to_json
 from tailwise.model import older
 from tailwise.model.classifier import Calibration, HeldOut, Thresholds
 from tailwise.model.model import Model
-from tailwise.model.network import BackboneSpec, Network, Tap
+from tailwise.model.network import BackboneSpec, Network, Tap, View
 from tailwise.model.pooling import Pooling
-from tailwise.model.scorer import Blend, Density, Head, HeadSpec, Scorer
+from tailwise.model.scorer import Blend, Density, Head, HeadSpec, Scorer, SecondStage
 from tailwise.model.subject import Finder
 
 FORMAT_VERSION = 4
@@ -33,15 +33,15 @@ def save_model(model: Model, path: Path) -> None:
 
 
 def model_bytes(model: Model) -> bytes:
-    network, scorer, finder = model.network, model.scorer, model.network.finder
+    network, scorer, second = model.network, model.scorer, model.scorer.second
     blended = scorer.head.heads if isinstance(scorer.head, Blend) else ()
+    later = second.heads if second else ()
     parts = {
-        "backbone": network.weights(),
-        "encoder": {"graph": np.frombuffer(network.graph, np.uint8)} if network.graph else {},
+        **_network_parts(network, ""),
         "scorer.head": scorer.head.weights,
         **{f"scorer.heads.{number}": head.weights for number, head in enumerate(blended)},
-        **{f"pooling.{pooling.block}": pooling.arrays for pooling in network.poolings},
-        "finder": finder.pooling.arrays if finder else {},
+        "scorer.second": second.weights if second else {},
+        **{f"scorer.second_heads.{number}": head.weights for number, head in enumerate(later)},
         "scorer.density": vars(scorer.density),
         **{part: vars(held) for part in _HELD_OUT if (held := getattr(model, part))},
     }
@@ -55,17 +55,11 @@ def model_bytes(model: Model) -> bytes:
         "classes": model.classes,
         "counts": model.counts,
         "mix": model.mix,
-        "taps": network.taps,
-        "precision": network.precision,
-        "most_in_a_pair": network.max_int8_pair_sum,
-        "graph_sha256": _digest(network.graph),
         "shots": model.shots,
-        "backbone": asdict(network.spec),
+        **_network_description(network),
         "head": asdict(scorer.head.spec),
         "blended": [asdict(head.spec) for head in blended],
-        "pooled_blocks": [pooling.block for pooling in network.poolings],
-        "only_pooled": network.only_pooled,
-        "finder": finder and [finder.pooling.block, finder.offset, finder.least_evidence],
+        "second": second and {"heads": [asdict(h.spec) for h in later], "starts": second.starts},
         "calibration": asdict(model.calibration),
         "thresholds": asdict(model.thresholds) if model.thresholds else None,
         "likeness": model.likeness,
@@ -74,6 +68,36 @@ def model_bytes(model: Model) -> bytes:
         "boxes": model.boxes,
     }
     return save(tensors, {"tailwise": to_json(description, None)})
+
+
+def _network_parts(network: Network, prefix: str) -> dict[str, dict[str, NDArray[Any]]]:
+    parts = {
+        "backbone": network.weights(),
+        "encoder": {"graph": np.frombuffer(network.graph, np.uint8)} if network.graph else {},
+        **{f"pooling.{pooling.block}": pooling.arrays for pooling in network.poolings},
+        "finder": network.finder.pooling.arrays if network.finder else {},
+    }
+    for number, view in enumerate(network.views):
+        parts |= _network_parts(view.network, f"views.{number}.")
+    return {prefix + name: arrays for name, arrays in parts.items()}
+
+
+def _network_description(network: Network) -> dict[str, Any]:
+    finder = network.finder
+    return {
+        "backbone": asdict(network.spec),
+        "taps": network.taps,
+        "precision": network.precision,
+        "most_in_a_pair": network.max_int8_pair_sum,
+        "graph_sha256": _digest(network.graph),
+        "pooled_blocks": [pooling.block for pooling in network.poolings],
+        "only_pooled": network.only_pooled,
+        "finder": finder and [finder.pooling.block, finder.offset, finder.least_evidence],
+        "views": [
+            view._asdict() | {"network": _network_description(view.network)}
+            for view in network.views
+        ],
+    }
 
 
 def read_model(path: Path) -> Model:
@@ -94,28 +118,16 @@ def _model_in(file: Any, path: Path) -> Model:
     if stored["format_version"] > FORMAT_VERSION:
         raise TailwiseError(f"{path} was written by a newer tailwise. Upgrade to open it.")
     about = older.model_description(stored)
-    graph = None if about["graph_sha256"] is None else file.get_tensor("encoder.graph").tobytes()
-    if _digest(graph) != about["graph_sha256"]:
-        raise ValueError("its graph does not match its checksum")
-    network = Network(
-        BackboneSpec(**about["backbone"]),
-        None if about["taps"] is None else tuple(Tap(*tap) for tap in about["taps"]),
-        about["precision"],
-        graph,
-        partial(_backbone_weights, path.absolute()),
-        about["most_in_a_pair"],
-        tuple(Pooling(b, **_part(file, f"pooling.{b}")) for b in about["pooled_blocks"]),
-        about["only_pooled"],
-        _finder(file, *about["finder"]) if about["finder"] else None,
-    )
-    head = Head(HeadSpec(**about["head"]), _part(file, "scorer.head"))
-    if specs := about["blended"]:
-        heads = [Head(HeadSpec(**s), _part(file, f"scorer.heads.{n}")) for n, s in enumerate(specs)]
-        head = Blend.of(heads, head.weights)
+    head, second = Head(HeadSpec(**about["head"]), _part(file, "scorer.head")), None
+    if about["blended"]:
+        head = Blend.of(_heads(file, "scorer.heads", about["blended"]), head.weights)
+    if later := about["second"]:
+        heads = _heads(file, "scorer.second_heads", later["heads"])
+        second = SecondStage(heads, tuple(later["starts"]), _part(file, "scorer.second"))
     held = {name: HeldOut(**columns) for name in _HELD_OUT if (columns := _part(file, name))}
     return Model(
-        network=network,
-        scorer=Scorer(head, Density(**older.density(_part(file, "scorer.density")))),
+        network=_network_in(file, path, about),
+        scorer=Scorer(head, Density(**older.density(_part(file, "scorer.density"))), second),
         classes=about["classes"],
         counts=about["counts"],
         mix=about["mix"],
@@ -131,13 +143,39 @@ def _model_in(file: Any, path: Path) -> Model:
     )
 
 
-def _finder(file: Any, block: int, offset: float, least_evidence: float) -> Finder:
-    return Finder(Pooling(block, **_part(file, "finder")), offset, least_evidence)
+def _heads(file: Any, part: str, specs: list[dict[str, Any]]) -> tuple[Head, ...]:
+    return tuple(Head(HeadSpec(**s), _part(file, f"{part}.{n}")) for n, s in enumerate(specs))
 
 
-def _backbone_weights(path: Path) -> dict[str, NDArray[Any]]:
+def _network_in(file: Any, path: Path, about: dict[str, Any], prefix: str = "") -> Network:
+    graph, finder = None, None
+    if about["graph_sha256"] is not None:
+        graph = file.get_tensor(f"{prefix}encoder.graph").tobytes()
+    if _digest(graph) != about["graph_sha256"]:
+        raise ValueError("its graph does not match its checksum")
+    if about["finder"]:
+        block, *limits = about["finder"]
+        finder = Finder(Pooling(block, **_part(file, f"{prefix}finder")), *limits)
+    return Network(
+        BackboneSpec(**about["backbone"]),
+        None if about["taps"] is None else tuple(Tap(*tap) for tap in about["taps"]),
+        about["precision"],
+        graph,
+        partial(_backbone_weights, path.absolute(), prefix),
+        about["most_in_a_pair"],
+        tuple(Pooling(b, **_part(file, f"{prefix}pooling.{b}")) for b in about["pooled_blocks"]),
+        about["only_pooled"],
+        finder,
+        tuple(
+            View(**view | {"network": _network_in(file, path, view["network"], f"views.{n}.")})
+            for n, view in enumerate(about["views"])
+        ),
+    )
+
+
+def _backbone_weights(path: Path, prefix: str) -> dict[str, NDArray[Any]]:
     with safe_open(path, "numpy") as file:
-        return _part(file, "backbone")
+        return _part(file, f"{prefix}backbone")
 
 
 def _part(file: Any, part: str) -> dict[str, NDArray[Any]]:

@@ -47,8 +47,18 @@ class Network:
     poolings: tuple[Pooling, ...] = ()
     only_pooled: bool = False  # the scorer reads nothing else, so the last blocks need not run
     finder: Finder | None = None  # if the model looks closer
+    views: tuple["View", ...] = ()  # for a second stage
 
     @property
     def graph_precision(self) -> str:
         """The arithmetic of the graph, which has no bf16 form."""
         return "int8" if self.precision == "int8" else "float32"
+
+
+class View(NamedTuple):
+    """A further way of seeing an image, through a backbone of its own."""
+
+    name: str
+    on_subject: bool  # it sees the crop around a small subject, and otherwise the whole picture
+    width: int  # how many of the backbone's first columns are read
+    network: Network

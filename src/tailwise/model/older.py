@@ -28,7 +28,7 @@ _Rows = Iterable[Mapping[str, str]]
 def model_description(stored: dict[str, Any]) -> dict[str, Any]:
     """A model file's description, as the current format has it."""
     later: dict[str, Any] = {"pooled_blocks": (), "only_pooled": False, "blended": ()}
-    later |= {"finder": None, "taxonomy": None, "boxes": "none"}
+    later |= {"finder": None, "views": (), "second": None, "taxonomy": None, "boxes": "none"}
     stored = later | {"background": background_among(stored["classes"])} | stored
     if stored["format_version"] >= 3:
         return stored

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr
 
-from tailwise.arrays import Floats, lengths, logsumexp, normalize
+from tailwise.arrays import Floats, Mask, lengths, logsumexp, normalize, softmax
 from tailwise.config import LearningOptions
 
 _MLP_WIDTH = 256
@@ -136,11 +136,46 @@ class Density:
 
 
 @dataclass(frozen=True)
+class SecondStage:
+    """Heads on costly views, which count only for images that the first head is unsure of.
+
+    `weights` has the `gains` of the first head and of these, and each class's `bias`; the same for
+    the first head alone, as `first_gain` and `first_bias`; and the probability that is `sure`.
+    """
+
+    heads: tuple[Head, ...]
+    starts: tuple[int, ...]  # the first column that each reads
+    weights: dict[str, Floats]
+
+    def __call__(self, scores: Floats, features: Floats) -> Floats:
+        (first, *gains), final = self.weights["gains"], self.alone(scores)
+        unsure = self.is_unsure(scores)
+        final[unsure] = first * scores[unsure] + self.weights["bias"]
+        for gain, head, start in zip(gains, self.heads, self.starts, strict=True):
+            final[unsure] += gain * head(features[unsure, start:])
+        return final
+
+    def alone(self, scores: Floats) -> Floats:
+        return np.asarray(self.weights["first_gain"] * scores + self.weights["first_bias"])
+
+    def is_unsure(self, scores: Floats, margin: float = 0) -> Mask:
+        return np.asarray(softmax(self.alone(scores)).max(1) < self.weights["sure"] + margin)
+
+
+@dataclass(frozen=True)
 class Scorer:
     head: Head
     density: Density
+    second: SecondStage | None = None
+
+    @property
+    def width(self) -> int:
+        """How many of the first columns it reads."""
+        later = zip(self.second.starts, self.second.heads, strict=True) if self.second else ()
+        return max(start + head.spec.features for start, head in [(0, self.head), *later])
 
     def __call__(self, features: Floats) -> tuple[Floats, Floats]:
         """The class scores, and the familiarity."""
         hidden = self.head.embed(features)
-        return self.head.classify(hidden), self.density(hidden)
+        scores = self.head.classify(hidden)
+        return self.second(scores, features) if self.second else scores, self.density(hidden)

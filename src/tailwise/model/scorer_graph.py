@@ -7,7 +7,7 @@ from onnx import TensorProto, helper
 from tailwise.arrays import Floats
 from tailwise.model.classifier import Classifier
 from tailwise.model.graph import Graph
-from tailwise.model.scorer import MOST_GAIN, Blend, Density, Head
+from tailwise.model.scorer import MOST_GAIN, Blend, Density, Head, SecondStage
 
 OUTPUTS = ("probabilities", "confidence", "log_probabilities", "familiarity")
 
@@ -30,7 +30,11 @@ def add_answers(
     direction = graph.op("Div", hidden, length)
     (weight, bias), calibration = head.last_layer, model.calibration
     read = direction if head.spec.kind == "cosine" else hidden
-    balanced = graph.linear(read, calibration.scale * weight.T, calibration.balanced_logits(bias))
+    scores = graph.linear(read, weight.T, bias)
+    if model.scorer.second:
+        scores = _second_stage(graph, model.scorer.second, scores)
+    scaled = graph.op("Mul", scores, graph.constant(calibration.scale))
+    balanced = graph.op("Add", scaled, graph.constant(calibration.bias))
 
     def under(log_shares: Floats) -> str:
         return graph.op("Add", balanced, graph.constant(log_shares.clip(-1e30)))
@@ -50,6 +54,19 @@ def add_answers(
         shape: list[str | int] = ["batch", len(model.classes)]
         shape = shape[:1] if name == "familiarity" else shape
         encoder.graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+
+
+def _second_stage(graph: Graph, second: SecondStage, scores: str) -> str:
+    op, weights = graph.op, {name: graph.constant(w) for name, w in second.weights.items() if name != "gains"}
+    first, *gains = second.weights["gains"]
+    alone = op("Add", op("Mul", scores, weights["first_gain"]), weights["first_bias"])
+    together = op("Add", op("Mul", scores, graph.constant(first)), weights["bias"])
+    for gain, head, start in zip(gains, second.heads, second.starts, strict=True):
+        hidden, (weight, bias) = _embedded(graph, head, start), head.last_layer
+        direction = op("Div", hidden, _length(graph, hidden))
+        together = op("Add", together, graph.linear(direction, gain * weight.T, gain * bias))
+    best = op("ReduceMax", op("Softmax", alone), graph.integers(1))
+    return op("Where", op("Less", best, weights["sure"]), together, alone)
 
 
 def _length(graph: Graph, rows: str) -> str:

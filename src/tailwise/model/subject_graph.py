@@ -1,10 +1,10 @@
-"""The closer look as one ONNX graph. It computes what `subject` and `closer_look` do."""
+"""The closer look as nodes of an ONNX graph. They compute what `subject` and `closer_look` do."""
 
 import math
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
 from tailwise.model.closer_look import CloserEncoder
 from tailwise.model.graph import Graph
@@ -13,21 +13,18 @@ from tailwise.model.pooling_graph import pooled
 from tailwise.model.resize_graph import PictureNodes
 from tailwise.model.subject import BEST_PATCHES, HALF, LEAST_CROP, WIDEST_BOX, blurring, off_centre
 
-BOX_COLUMNS = 4
-
 
 class CloserGraph:
-    """The nodes that give an encoder's features of the input `images`, one picture of any size."""
+    """The nodes that give an encoder's features of one picture, and its subject's box."""
 
-    def __init__(self, backbone: onnx.ModelProto, encoder: CloserEncoder) -> None:
-        """`backbone` is the graph of `encoder.source`."""
+    def __init__(
+        self, graph: Graph, picture: PictureNodes, backbone: onnx.ModelProto, encoder: CloserEncoder
+    ) -> None:
+        """`backbone` is the graph of `encoder.source`, whose weights `graph` has adopted."""
         self._backbone, self._encoder, self._finder = backbone, encoder, encoder.finder
-        self.graph = graph = Graph(int8=False, prefix="closer_")
-        graph.adopt_weights(backbone)
         self._tokens = tokens_output(self._finder.pooling.block)
         self._side = math.isqrt(encoder.source.grids[self._finder.pooling.block][0])
-        self.pixels = graph.op("Identity", "images")
-        self.picture, op = PictureNodes(graph, self.pixels), graph.op
+        self.graph, self.picture, op = graph, picture, graph.op
 
         first = graph.call(backbone, self.picture.fitted(encoder.image_size, encoder.source.resize))
         evidence, low, high = self._locate(first[self._tokens])
@@ -122,15 +119,3 @@ class CloserGraph:
 
     def _rounded(self, point: str) -> str:
         return self.graph.op("Floor", self.graph.op("Add", point, self.picture.number(HALF)))
-
-
-def add_box_output(model: onnx.ModelProto, width: int) -> None:
-    """Give the columns that follow the first `width` of `features` as the output `subject_box`."""
-    graph = Graph(int8=False, prefix="box_")
-    box = graph.op("Slice", "features", *map(graph.integers, (width, width + BOX_COLUMNS, 1)))
-    graph.append_to(model)
-    model.graph.node.append(helper.make_node("Identity", [box], ["subject_box"]))
-    shape: list[str | int] = ["batch", BOX_COLUMNS]
-    model.graph.output.append(
-        helper.make_tensor_value_info("subject_box", TensorProto.FLOAT, shape)
-    )

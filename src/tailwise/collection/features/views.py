@@ -54,11 +54,12 @@ class Batch:
     """Some images, by their numbers. One that cannot be read is absent from what is returned."""
 
     def __init__(
-        self, decode: Callable[[int], Decoded | None], keys: Mapping[int, str], stored: StoredSizes
+        self, decode: Callable[[int], Decoded | None], keys: Mapping[int, str], first: Encoder
     ) -> None:
         """An image whose key is empty is not stored."""
         self.numbers, self._decode, self._keys = list(keys), decode, keys
-        known = stored.get([key for key in keys.values() if key])
+        self._draft = draft_side(first.image_size)
+        known = StoredSizes(first).get([key for key in keys.values() if key])
         self._sizes = {number: known[key] for number, key in keys.items() if key in known}
         self._pictures: dict[int, Image.Image] = {}
         self.new_sizes: dict[str, Sizes] = {}
@@ -79,8 +80,10 @@ class Batch:
                 return fitted(picture, encoder.image_size, encoder.resize)
             return enlarged(picture, crop, encoder.image_size)
 
+        # A view is stored as the encoder's own only if that would have decoded the same picture.
+        is_own = draft_side(encoder.image_size) == self._draft
         keys = {
-            number: f"{key}:{crop}" if crop else key
+            number: key if is_own and not crop else f"{key}:{self._draft}:{crop}"
             for number, crop in crops.items()
             if encoder.key and (key := self._keys[number])
         }
@@ -147,7 +150,7 @@ class MultiViewEncoder(Encoder):
         sizes: dict[str, Sizes] = {}
         try:
             for some in slices(len(keys), _AT_ONCE):
-                batch = Batch(decode, dict(numbered[some]), StoredSizes(self))
+                batch = Batch(decode, dict(numbered[some]), self)
                 found = self.combine(batch)
                 sizes |= batch.new_sizes
                 for encoder, rows in batch.computed.items():
