@@ -123,6 +123,9 @@ class Options(LearningOptions, DataOptions):
     image_size: int = option(224, "The side of the square that the model sees.", 4, 2048)
     resize: Resize = option("whole", "What of an image goes in it.")
     pooling: bool = option(True, "Learn where in an image to look, and keep that if it helps.")
+    thorough: bool = option(
+        False, "Also try larger networks and the class names, and keep what helps. Slower."
+    )
     augment: tuple[Augmentation, ...] = option((), "The classifier's view, step by step.")
     contrastive_augment: tuple[Augmentation, ...] = option(
         (), "Two more views for the second branch; with none, it shares the classifier's."
@@ -316,6 +319,9 @@ def _conflict(options: Options) -> str | None:
         ),
         "--precision int8 cannot train a backbone. Use --mode frozen, or --precision auto.": (
             options.precision == "int8" and not frozen
+        ),
+        "--thorough adds to a frozen, pretrained backbone. Leave out --mode and --backbone.": (
+            options.thorough and (not frozen or options.backbone == "pixels")
         ),
         "--unlabelled works on frozen features. Use --mode frozen.": (
             bool(options.unlabelled) and not frozen

@@ -31,6 +31,11 @@ def some_of(names: Sequence[str], shown: int = 5) -> str:
     return ", ".join(f"'{name}'" for name in names[:shown]) + more
 
 
+def listed(phrases: Sequence[str]) -> str:
+    """Join phrases as in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
+
+
 def counted(number: int, noun: str) -> str:
     ending = "" if number == 1 else "es" if noun.endswith(("s", "ch")) else "s"
     return f"{number:,} {noun}{ending}"

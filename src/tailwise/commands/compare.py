@@ -54,6 +54,8 @@ def compare(
     shared = resolve(given)
     if shared.unlabelled:
         raise TailwiseError("compare uses labelled images alone. Leave out --unlabelled.")
+    if shared.thorough:
+        raise TailwiseError("compare gives every method the same features. Leave out --thorough.")
     same_rate = shared.lr == resolve(given | METHODS["logit-adjusted"]).lr
     rates = _method_rates([methods] if isinstance(methods, str) else methods, given)
     trials = [

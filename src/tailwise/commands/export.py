@@ -8,7 +8,7 @@ from typing import Any
 from tailwise import console
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
-from tailwise.prediction.encoders import encoder_of
+from tailwise.prediction.encoders import model_encoder
 from tailwise.prediction.export import bundle
 from tailwise.prediction.given_priors import read_prior
 from tailwise.runs.outputs import Output
@@ -51,7 +51,7 @@ def export(
     model = Run(run).model()
     chosen = read_prior(model, prior, only)
     with explain_exhaustion():
-        encoder = encoder_of(model.network, precision or model.network.graph_precision, "cpu")
+        encoder = model_encoder(model, precision or model.network.graph_precision, "cpu")
         runner = bundle.runner_model(model, encoder) if folder else None
         console.note("Exporting, and checking the result.")
         wanted = OUTPUTS if folder else OUTPUTS[:2]

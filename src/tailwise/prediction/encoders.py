@@ -4,6 +4,7 @@ import ctypes
 import platform
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import get_args
 
@@ -11,15 +12,33 @@ from tailwise.collection.features.encoder import Encoder
 from tailwise.config import Precision
 from tailwise.console import note, warn
 from tailwise.errors import TailwiseError
+from tailwise.model.cascade import CascadeEncoder
+from tailwise.model.model import Model
 from tailwise.model.closer_look import encoder_around
 from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.network import Network
 
 
 def encoder_of(network: Network, precision: str | None = None, device: str = "auto") -> Encoder:
-    """With no `precision`, features are computed as they were when the model was scored."""
+    """Return the first stage's. With no `precision`, it computes as it did when it was scored."""
     backbone = _backbone_encoder(network, precision, device)
     return encoder_around(backbone, network.poolings, network.only_pooled, network.finder)
+
+
+def model_encoder(model: Model, precision: str | None = None, device: str = "auto") -> Encoder:
+    """Return the encoder of all that the scorer reads, the costly views of a second stage too."""
+    first, views = encoder_of(model.network, precision, device), []
+    for view in model.network.views:
+        own = view.network
+        if own.precision == "int8":  # it has only its graph
+            assert own.graph
+            encoder: Encoder = GraphEncoder(own.graph, own.spec, own.precision)
+        else:
+            graph = own.graph if first.precision == "float32" else None
+            own = replace(own, precision=first.precision, graph=graph)
+            encoder = _backbone_encoder(own, None, device)
+        views.append((view, encoder.with_tokens_of(())))
+    return CascadeEncoder(first, views, model.scorer) if views else first
 
 
 def _backbone_encoder(network: Network, precision: str | None, device: str) -> Encoder:

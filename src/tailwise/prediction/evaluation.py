@@ -18,7 +18,7 @@ from tailwise.data.origin import describe
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
 from tailwise.metrics._change import paired_change
-from tailwise.prediction.encoders import encoder_of
+from tailwise.prediction.encoders import model_encoder
 from tailwise.prediction.given_priors import read_prior
 from tailwise.prediction.near_copies import mark_near_copies
 from tailwise.prediction.options import PriorChoice
@@ -70,7 +70,7 @@ class Contender:
         model, prior = self.model, self.prior
         with explain_exhaustion():
             images = embed(
-                encoder := encoder_of(model.network, precision, device), entries, model.classes
+                encoder := model_encoder(model, precision, device), entries, model.classes
             )
             if search:
                 self._searched = mark_near_copies(self.run, images, encoder)

@@ -23,7 +23,7 @@ from tailwise.data.origin import Frame, is_frame
 from tailwise.errors import TailwiseError
 from tailwise.files import PathLike
 from tailwise.model.model import Model
-from tailwise.prediction.encoders import encoder_of
+from tailwise.prediction.encoders import model_encoder
 from tailwise.prediction.given_priors import read_prior
 from tailwise.prediction.options import AnswerOptions
 from tailwise.prediction.stream import Job, Stream
@@ -49,7 +49,7 @@ class Predictor:
     """
 
     def __init__(self, model: Model, precision: str | None, device: str) -> None:
-        self.model, self.encoder = model, encoder_of(model.network, precision, device)
+        self.model, self.encoder = model, model_encoder(model, precision, device)
 
     @property
     def classes(self) -> list[str]:

@@ -55,7 +55,7 @@ class Stream(ExitStack):
         """An input that is kept is read to its end here, and waits in a temporary file."""
         if not self._spool:
             return map(self._score, chunks)
-        width = self._model.scorer.head.spec.features
+        width = self._model.scorer.width
         for chunk in chunks:
             read = replace(chunk, features=chunk.features[:, :width].copy())
             smaller = self._score(read) if len(self._model.classes) < width else read

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tailwise.console import counted, some_of
-from tailwise.report.pooling_notes import pooling_tried
+from tailwise.report.pooling_notes import pooling_tried, thorough_tried
 from tailwise.report.wording import percent, span
 
 _A_POINT = 0.01
@@ -62,6 +62,7 @@ def extra_data(metrics: dict[str, Any]) -> list[str]:
     tellers = {
         "frozen": _frozen,
         "pooling": pooling_tried,
+        "thorough": thorough_tried,
         "labels": _labels_file,
         "unlabelled": _unlabelled,
     }

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tailwise.console import listed
 from tailwise.report.wording import percent
 
 
@@ -18,11 +19,31 @@ def pooling_tried(found: dict[str, Any]) -> str:
         return f"{text} Nothing was clearly better{blend}, so the model reads the image as a whole."
     if len(kept) == 1:
         return f"{text} The model uses {_name(kept[0])} alone."
-    *most, last = (f"{_name(one)} ({percent(one['share'], 0)})" for one in kept)
+    blended = listed([f"{_name(one)} ({percent(one['share'], 0)})" for one in kept])
     return (
-        f"{text} The model blends {', '.join(most)} and {last}, which together scored "
+        f"{text} The model blends {blended}, which together scored "
         f"{percent(found['blend'])}."
     )
+
+
+def thorough_tried(found: dict[str, Any]) -> str:
+    """Say what each part of `--thorough` gained on held-out images, and what it costs."""
+    kept, dropped = (
+        [_part(one) for one in found["tried"] if one["kept"] == wanted] for wanted in (True, False)
+    )
+    rest = f" No clear gain came from {listed(dropped)}." if dropped else ""
+    if not kept:
+        return f"--thorough kept nothing, so the model is as quick as the default.{rest}"
+    return (
+        f"--thorough kept {listed(kept)}. On held-out images, that took the score from "
+        f"{percent(found['without'])} to {percent(found['with'])}. They run only where the default "
+        f"model is unsure, which is on {percent(found['unsure'], 0)} of images like yours.{rest}"
+    )
+
+
+def _part(one: dict[str, Any]) -> str:
+    cost = f", {one['cost']} times the default backbone's time" if one["cost"] else ""
+    return f"{one['part']} ({100 * one['gain']:+.1f} points{cost})"
 
 
 def _score(one: dict[str, Any]) -> str:

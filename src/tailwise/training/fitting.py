@@ -34,6 +34,7 @@ class Fitted:
     evaluated: Assessment
     evaluated_on: str | None
     seconds: float  # to fit the final model
+    learner: Learner
 
 
 def choose_features(setup: Setup, embedding: Embedding | None) -> ImageSet:
@@ -88,7 +89,7 @@ def fit_and_score(learner: Learner, images: ImageSet, options: Options) -> Fitte
     best = next((name for name in scores if scores[name]), None)  # the best evidence is first
     assessed, scored = Assessment(classifier, held_out), _fair_sample(scores[best or "test"])
     evaluated = assessed if scored is held_out else Assessment(classifier, scored)
-    return Fitted(fit, classifier, assessed, evaluated, best, seconds)
+    return Fitted(fit, classifier, assessed, evaluated, best, seconds, learner)
 
 
 def _fair_sample(scores: OutOfFold) -> OutOfFold:

@@ -21,6 +21,13 @@ def is_local(name: str) -> bool:
     return any((Path(name) / file).is_file() for file in (CONFIG, OPEN_CLIP_CONFIG))
 
 
+def is_cached(name: str) -> bool:
+    """Say whether a model's weights are on this machine already."""
+    from huggingface_hub import try_to_load_from_cache
+
+    return is_local(name) or isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
+
+
 def find(name: str, files: Sequence[str], required: bool = False) -> Path | None:
     """The first of `files` that the model has, downloaded if need be.
 

@@ -10,6 +10,7 @@ from tailwise.answers.out_of_fold import OutOfFold
 from tailwise.arrays import Floats, Indices
 from tailwise.collection.features.encoder import Encoder
 from tailwise.collection.image_set import ImageSet
+from tailwise.model.network import View
 from tailwise.model.pooling import Pooling
 from tailwise.model.scorer import Scorer
 from tailwise.model.subject import Finder
@@ -40,6 +41,7 @@ class Fit:
     tried: dict[str, Any] | None = None  # the poolings that were tried, and their scores
     encoder: Encoder | None = None  # of `backbone`, if the scores are on its features
     finder: Finder | None = None  # if it looks closer; the subject's features then come first
+    views: tuple[View, ...] = ()  # that the scorer's second stage reads
 
     @property
     def is_blend(self) -> bool:

@@ -1,4 +1,7 @@
-"""Which members a run tries beside its head. This is the one place that decides it."""
+"""Which members a run tries beside its head. This is the one place that decides it.
+
+The costly ones of `--thorough` are listed in `candidates`.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +17,7 @@ from tailwise.learning.learners.closed_form import ClosedForm
 from tailwise.learning.learners.finding import learn_finder
 from tailwise.learning.learners.learner import CachedLearner, Learner, folds_of
 from tailwise.learning.learners.patch_tokens import PatchTokens
-from tailwise.learning.learners.stacking import held_out_stack, mean_and_error
+from tailwise.learning.learners.stacking import held_out_stack
 from tailwise.learning.learners.subject_heads import EvidenceHead, SubjectHead, ViewColumns
 from tailwise.model.background import background_among
 from tailwise.model.boxes import boxes_in
@@ -48,8 +51,13 @@ def reads_patches(options: Options) -> bool:
 
 def tries_members(options: Options, images: ImageSet) -> bool:
     """Say whether the options allow members, and enough images are held out to judge them."""
+    return reads_patches(options) and held_out_count(images) >= LEAST_HELD_OUT
+
+
+def held_out_count(images: ImageSet) -> int:
+    """Count the images that members are judged on: those of the folds, or else of val."""
     folded = sum(len(fold.scored) for fold in folds_of(images.split("train")))
-    return reads_patches(options) and (folded or len(images.split("val"))) >= LEAST_HELD_OUT
+    return folded or len(images.split("val"))
 
 
 class Members:
@@ -60,7 +68,7 @@ class Members:
         self.finder: Finder | None = None
         named = background_among(images.classes, options.background)
         self.background = images.classes.index(named) if named else None
-        learners = self._closer_look(encoder)
+        learners = self._closer_look(encoder, 1 if options.thorough else _SECOND_LOOKS)
         for block in self.tokens.blocks:
             learners[Member(HEAD.view, block)] = LearntPooling(options, self.tokens, block)
         self.learners = {member: CachedLearner(learner) for member, learner in learners.items()}
@@ -72,14 +80,14 @@ class Members:
         pooled = self.tokens.pooled(images, poolings, width)
         return self._subjects(images).beside(pooled) if closer else pooled
 
-    def _closer_look(self, encoder: Encoder) -> dict[Member, Learner]:
+    def _closer_look(self, encoder: Encoder, most_share: float) -> dict[Member, Learner]:
         training = self.tokens.sampled(self.images.split("train"))
         if not _has_more_to_see(encoder, training):
             return {}
         # With no class for nothing, the commonest is the likeliest to be one, such as `good`.
         commonest = int(self.images.split("train").counts.argmax())
         background = commonest if self.background is None else self.background
-        self.finder = learn_finder(encoder, self.tokens, training, background, _SECOND_LOOKS)
+        self.finder = learn_finder(encoder, self.tokens, training, background, most_share)
         closer = CloserEncoder(encoder, self.finder)
         self._subjects = ViewColumns(closer, slice(len(CLOSER)), "Looking closer")
         learners: dict[Member, Learner] = {
@@ -96,9 +104,13 @@ def _has_more_to_see(encoder: Encoder, training: ImageSet) -> bool:
         or boxes_in(training.entries) != "none"
     ):
         return False
-    some = training.entries[:: 1 + len(training) // _SIZES_SAMPLED]
-    sizes = picture_sizes(encoder, [entry.path for entry in some])
-    return bool(np.median([max(size[:2]) for size in sizes]) > encoder.image_size)
+    return usual_side(encoder, training) > encoder.image_size
+
+
+def usual_side(encoder: Encoder, images: ImageSet) -> float:
+    """Return the median of the longer side of the pictures, as they are decoded."""
+    some = images.entries[:: 1 + len(images) // _SIZES_SAMPLED]
+    return float(np.median([max(s[:2]) for s in picture_sizes(encoder, [e.path for e in some])]))
 
 
 def _is_promising(closer: Sequence[Learner], training: ImageSet) -> bool:
@@ -108,5 +120,4 @@ def _is_promising(closer: Sequence[Learner], training: ImageSet) -> bool:
     if len(some) == len(training) or not (folds := list(folds_of(some))):
         return True
     stack = held_out_stack([*closer, ClosedForm()], some, folds, some[:0], first=1)
-    gains = stack.outcomes()[0] - stack.only([len(closer)]).outcomes()[0]
-    return mean_and_error(gains, stack.labels, stack.units)[0] > _PROMISING_GAIN
+    return stack.likelihood() - stack.only([len(closer)]).likelihood() > _PROMISING_GAIN

@@ -92,25 +92,29 @@ class Stack:
 
     def outcomes(self) -> tuple[Floats, Floats]:
         """Each image's log-likelihood, and 1 if it is named correctly."""
-        logits = self._logits
+        logits = self.logits
         is_right = logits[:, 0] > logits[:, 1:].max(1, initial=-np.inf)
         return log_softmax(logits)[:, 0], 1.0 * is_right
 
     def share_set_aside(self, background: int) -> float:
         """Return how much background could be discarded, at a small loss of the other images."""
-        logs = np.where(self.classes == background, log_softmax(self._logits), -np.inf).max(1)
+        logs = np.where(self.classes == background, log_softmax(self.logits), -np.inf).max(1)
         if (is_background := self.labels == background).all() or not is_background.any():
             return 0.0
         limit = np.quantile(logs[~is_background], 1 - _USUALLY_MISSED, method="higher")
         return float((logs[is_background] > limit).mean())
 
     @cached_property
-    def _logits(self) -> Floats:
+    def logits(self) -> Floats:
+        """Each part's blended scores, by the gains of the other parts."""
         logits = np.empty(self.sizes.shape)
         for part in np.unique(self.parts):
             (gains, size_gain), own = self.best_without(part), self.parts == part
             logits[own] = self.scores[own] @ gains + size_gain * self.sizes[own]
         return logits
+
+    def likelihood(self) -> float:
+        return mean_and_error(self.outcomes()[0], self.labels, self.units)[0]
 
     def accuracy(self) -> float:
         return mean_and_error(self.outcomes()[1], self.labels, self.units)[0]

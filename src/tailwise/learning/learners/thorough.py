@@ -64,7 +64,7 @@ class Thorough:
     """It fits the training images of `images`, or a fold of them. The parts are chosen once."""
 
     def __init__(
-        self, first: Learner, encoder: Encoder, loaded: Sequence[Loaded], images: ImageSet
+        self, encoder: Encoder, loaded: Sequence[Loaded], first: Learner, images: ImageSet
     ) -> None:
         self._first, self._encoder, self._loaded = CachedLearner(first), encoder, loaded
         self._training, self._val = images.split("train"), images.split("val")

@@ -12,7 +12,10 @@ import tailwise
 from tailwise.answers.priors import Prior
 from tailwise.collection.features.encoder import Encoder
 from tailwise.data.tables.spreadsheet import dump_csv
+from tailwise.console import listed
 from tailwise.errors import TailwiseError
+from tailwise.model.cascade import CascadeEncoder
+from tailwise.model.network import Network
 from tailwise.model.closer_look import backbone_of
 from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.model import Model
@@ -77,7 +80,7 @@ to look at first.
 {prior}{uncalibrated}{boxes}
 
 Keep the files together. `{package}` is copied from tailwise {version} (Apache License 2.0).
-The backbone is `{backbone}`, which has a licence of its own.
+The model is built on {backbones}, whose own licence applies.
 
 ## Classes
 
@@ -102,16 +105,22 @@ def outputs_in(folder: Path, overwrite: bool) -> dict[str, Output]:
 
 def runner_model(model: Model, encoder: Encoder) -> Model:
     """With the encoder's graph, and without the weights that only PyTorch reads."""
-    if not isinstance(encoder := backbone_of(encoder), GraphEncoder):
+    others = encoder.views if isinstance(encoder, CascadeEncoder) else ()
+    views = tuple(view._replace(network=_graph_only(view.network, own)) for view, own in others)
+    network = _graph_only(model.network, backbone_of(encoder))
+    return replace(model, network=replace(network, views=views))
+
+
+def _graph_only(network: Network, encoder: Encoder) -> Network:
+    if not isinstance(encoder, GraphEncoder):
         raise TailwiseError(
-            f"{model.network.spec.name} is too large for a folder, or does not convert. "
+            f"{network.spec.name} is too large for a folder, or does not convert. "
             "Give --out an .onnx file."
         )
-    spec = model.network.spec
+    spec = network.spec
     if Path(spec.name).is_absolute():  # a colleague has no use for this machine's paths
         spec = replace(spec, name=Path(spec.name).name)
-    kept = {"spec": spec, "graph": encoder.graph, "precision": encoder.precision, "weights": dict}
-    return replace(model, network=replace(model.network, **kept))  # type: ignore[arg-type]
+    return replace(network, spec=spec, graph=encoder.graph, precision=encoder.precision, weights=dict)
 
 
 def write_runner(outputs: dict[str, Output], model: Model, prior: Prior) -> None:
@@ -133,6 +142,7 @@ def write_runner(outputs: dict[str, Output], model: Model, prior: Prior) -> None
     outputs["predict.py"].write_text(script)
     outputs["requirements.txt"].write_text(_requirements())
     calibrated = model.calibration.state == "fitted"
+    networks = [model.network, *(view.network for view in model.network.views)]
     readme = _README.format(
         count=len(names),
         prior=_PRIORS.get(prior.name, f"The answers assume the class mix in {_PRIOR}."),
@@ -140,7 +150,7 @@ def write_runner(outputs: dict[str, Output], model: Model, prior: Prior) -> None
         boxes="" if model.boxes == "none" else _BOXES,
         package=_CODE,
         version=tailwise.__version__,
-        backbone=model.network.spec.name,
+        backbones=listed([*dict.fromkeys(f"`{network.spec.name}`" for network in networks)]),
         classes="\n".join(f"    {' '.join(name.splitlines())}" for name in names),  # not markup
     )
     outputs["README.md"].write_text(readme)

@@ -18,7 +18,7 @@ from tailwise.errors import TailwiseError
 from tailwise.files import to_json
 from tailwise.learning.graphs.prepared import probe_images, traced
 from tailwise.learning.torch_encoder import restored_readout
-from tailwise.model.closer_look import CloserEncoder, backbone_of
+from tailwise.model.closer_look import backbone_of
 from tailwise.model.graph import for_any_batch, in_standard_operators
 from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.model import Model
@@ -26,7 +26,10 @@ from tailwise.model.pooling import PooledEncoder
 from tailwise.model.pooling_graph import add_poolings, keep_outputs
 from tailwise.model.runtime import open_session
 from tailwise.model.scorer_graph import add_answers
-from tailwise.model.subject_graph import BOX_COLUMNS, CloserGraph, add_box_output
+from tailwise.model.cascade import CascadeEncoder
+from tailwise.model.cascade_graph import add_box_output, views_graph
+from tailwise.model.network import Network
+from tailwise.collection.features.views import MultiViewEncoder
 from tailwise.runs.outputs import Output, copy_out
 
 TOLERANCE = 1e-4
@@ -49,6 +52,7 @@ def write_onnx(
     probes = probe_images(spec.image_size).numpy()
     if encoder.finds_subject:
         add_box_output(graph, encoder.width)
+    if isinstance(encoder, MultiViewEncoder):
         # A program that fits each image to a square still works, and this size leaves it detail.
         about |= {"resize": encoder.resize, "image_size": str(2 * spec.image_size)}
         probes = probe_images(2 * spec.image_size).numpy()[:, spec.image_size // 2 :]
@@ -78,22 +82,26 @@ def write_onnx(
 
 
 def _for_batches(model: Model, encoder: Encoder) -> onnx.ModelProto:
-    """In standard operators. A float32 graph takes a batch at once, as a GPU wants it."""
-    backbone = backbone_of(encoder)
-    one_image = encoder.precision == "int8" or encoder.finds_subject
-    graph = onnx.load_from_string(backbone.graph) if isinstance(backbone, GraphEncoder) else None
-    if not graph or not (one_image or graph.graph.input[0].type.tensor_type.shape.dim[0].dim_param):
-        graph = traced(restored_readout(model.network))
-    in_standard_operators(graph)
+    """In standard operators. A float32 graph of one view takes a batch at once, as a GPU wants."""
+    one_image = encoder.precision == "int8" or isinstance(encoder, MultiViewEncoder)
+    graph = _backbone_graph(model.network, backbone_of(encoder), one_image)
     if isinstance(encoder, PooledEncoder):
         add_poolings(graph, encoder)
-    if isinstance(encoder, CloserEncoder):
-        closer = CloserGraph(graph, encoder)
-        columns = closer.graph.op("Concat", closer.features, closer.box, axis=1)
-        graph = closer.graph.model(columns, None, encoder.width + BOX_COLUMNS)
+    if isinstance(encoder, MultiViewEncoder):
+        views = encoder.views if isinstance(encoder, CascadeEncoder) else ()
+        others = [_backbone_graph(view.network, own, one_image) for view, own in views]
+        graph = views_graph(encoder, [graph, *others])
     keep_outputs(graph, ["features"])
     if one_image:
         for_any_batch(graph)
+    return graph
+
+
+def _backbone_graph(network: Network, backbone: Encoder, one_image: bool) -> onnx.ModelProto:
+    graph = onnx.load_from_string(backbone.graph) if isinstance(backbone, GraphEncoder) else None
+    if not graph or not (one_image or graph.graph.input[0].type.tensor_type.shape.dim[0].dim_param):
+        graph = traced(restored_readout(network))
+    in_standard_operators(graph)
     return graph
 
 
