@@ -31,7 +31,9 @@ class CascadeEncoder(MultiViewEncoder):
         first_width = scorer.head.spec.features if scorer else 0
         self.widths = (first_width, *(view.width for view, _ in views), first.widths[-1])
         keys = [first.key, *(encoder.key for _, encoder in views)]
-        digest = hashlib.sha256(repr((keys, self.widths, [v.on_subject for v, _ in views])).encode())
+        digest = hashlib.sha256(
+            repr((keys, self.widths, [v.on_subject for v, _ in views])).encode()
+        )
         if scorer and scorer.second:  # which images are unsure depends on all of its weights
             probe = np.linspace(-1, 1, first_width, dtype=np.float32)[None]
             digest.update(scorer.second.alone(scorer.head(probe)).tobytes())

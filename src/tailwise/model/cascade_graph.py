@@ -40,7 +40,9 @@ def views_graph(encoder: MultiViewEncoder, backbones: Sequence[onnx.ModelProto])
         closer = CloserGraph(graph, picture, backbones[0], first)
         parts = [closer.features]
     else:
-        parts = [graph.call(backbones[0], picture.fitted(first.image_size, first.resize))["features"]]
+        parts = [
+            graph.call(backbones[0], picture.fitted(first.image_size, first.resize))["features"]
+        ]
     if isinstance(encoder, CascadeEncoder):
         parts = [columns(parts[0], 0, encoder.widths[0]), columns(parts[0], -encoder.widths[-1])]
         for (view, own), backbone in zip(encoder.views, backbones[1:], strict=True):

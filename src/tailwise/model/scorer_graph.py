@@ -57,7 +57,10 @@ def add_answers(
 
 
 def _second_stage(graph: Graph, second: SecondStage, scores: str) -> str:
-    op, weights = graph.op, {name: graph.constant(w) for name, w in second.weights.items() if name != "gains"}
+    op, weights = (
+        graph.op,
+        {name: graph.constant(w) for name, w in second.weights.items() if name != "gains"},
+    )
     first, *gains = second.weights["gains"]
     alone = op("Add", op("Mul", scores, weights["first_gain"]), weights["first_bias"])
     together = op("Add", op("Mul", scores, graph.constant(first)), weights["bias"])

@@ -13,9 +13,9 @@ from tailwise.config import Precision
 from tailwise.console import note, warn
 from tailwise.errors import TailwiseError
 from tailwise.model.cascade import CascadeEncoder
-from tailwise.model.model import Model
 from tailwise.model.closer_look import encoder_around
 from tailwise.model.graph_encoder import GraphEncoder
+from tailwise.model.model import Model
 from tailwise.model.network import Network
 
 

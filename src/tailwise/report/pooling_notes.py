@@ -20,10 +20,7 @@ def pooling_tried(found: dict[str, Any]) -> str:
     if len(kept) == 1:
         return f"{text} The model uses {_name(kept[0])} alone."
     blended = listed([f"{_name(one)} ({percent(one['share'], 0)})" for one in kept])
-    return (
-        f"{text} The model blends {blended}, which together scored "
-        f"{percent(found['blend'])}."
-    )
+    return f"{text} The model blends {blended}, which together scored {percent(found['blend'])}."
 
 
 def thorough_tried(found: dict[str, Any]) -> str:

@@ -80,7 +80,10 @@ class Thorough:
         sizes = np.log(self._training.counts.clip(1))
         prior = 0 if first.learnt_log_prior is None else first.learnt_log_prior
         weights: dict[str, Any] = {"sure": self._sure}
-        for names, own in ((("gains", "bias"), stack), (("first_gain", "first_bias"), stack.only([0]))):
+        for names, own in (
+            (("gains", "bias"), stack),
+            (("first_gain", "first_bias"), stack.only([0])),
+        ):
             gains, size_gain = own.best() if part is None else own.best_without(part)
             weights |= zip(names, (gains, size_gain * sizes - gains[0] * prior), strict=True)
 
@@ -101,7 +104,7 @@ class Thorough:
         )
 
     def description(self) -> dict[str, Any]:
-        """Return what metrics.json says: each part's gain, and its time against the first look's."""
+        """Return for metrics.json each part's gain, and its time against the first look's."""
         before = after = None
         unsure, quick = 0.0, seconds_per_image(self._encoder)
         if self._kept:
@@ -170,7 +173,9 @@ class Thorough:
         for one in self._loaded:
             name, on_subject = one.candidate.name, bool(finder) and one.candidate.may_crop
             view = View(name, on_subject, one.encoder.width, one.network())
-            every = ViewColumns(CascadeEncoder(first, [(view, one.encoder)]), slice(1, 2), f"Trying {name}")
+            every = ViewColumns(
+                CascadeEncoder(first, [(view, one.encoder)]), slice(1, 2), f"Trying {name}"
+            )
             width = choose_width(replace(every(self._trial), widths=one.encoder.widths))
             view, columns = view._replace(width=width), partial(_narrowed, every, width)
             parts.append(_Part(name, view, one.encoder, columns, by_evidence if finder else plain))
@@ -192,7 +197,9 @@ def _names_head(texts: Floats, images: ImageSet) -> Head:
     return Head(HeadSpec("cosine", width, classes, _NAMES_SCALE, False, 0), arrays)
 
 
-def _embedded(first: Fit, second: SecondStage, parts: Sequence[_Part], images: ImageSet) -> ImageSet:
+def _embedded(
+    first: Fit, second: SecondStage, parts: Sequence[_Part], images: ImageSet
+) -> ImageSet:
     """As `CascadeEncoder` does, take the views only of the images that are unsure."""
     cheap = first.embed(images)
     scores = np.concatenate([first.scorer.head(batch) for batch in cheap.batches()])

@@ -11,15 +11,15 @@ import numpy as np
 import tailwise
 from tailwise.answers.priors import Prior
 from tailwise.collection.features.encoder import Encoder
-from tailwise.data.tables.spreadsheet import dump_csv
 from tailwise.console import listed
+from tailwise.data.tables.spreadsheet import dump_csv
 from tailwise.errors import TailwiseError
 from tailwise.model.cascade import CascadeEncoder
-from tailwise.model.network import Network
 from tailwise.model.closer_look import backbone_of
 from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.model import Model
 from tailwise.model.model_file import model_bytes
+from tailwise.model.network import Network
 from tailwise.runs.outputs import Output
 
 GRAPH = "model.onnx"
@@ -120,7 +120,9 @@ def _graph_only(network: Network, encoder: Encoder) -> Network:
     spec = network.spec
     if Path(spec.name).is_absolute():  # a colleague has no use for this machine's paths
         spec = replace(spec, name=Path(spec.name).name)
-    return replace(network, spec=spec, graph=encoder.graph, precision=encoder.precision, weights=dict)
+    return replace(
+        network, spec=spec, graph=encoder.graph, precision=encoder.precision, weights=dict
+    )
 
 
 def write_runner(outputs: dict[str, Output], model: Model, prior: Prior) -> None:

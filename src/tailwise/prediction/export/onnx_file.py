@@ -13,23 +13,23 @@ from tailwise.answers.priors import Prior
 from tailwise.answers.ranking import usual_abstention
 from tailwise.arrays import softmax
 from tailwise.collection.features.encoder import Encoder
+from tailwise.collection.features.views import MultiViewEncoder
 from tailwise.data import images
 from tailwise.errors import TailwiseError
 from tailwise.files import to_json
 from tailwise.learning.graphs.prepared import probe_images, traced
 from tailwise.learning.torch_encoder import restored_readout
+from tailwise.model.cascade import CascadeEncoder
+from tailwise.model.cascade_graph import add_box_output, views_graph
 from tailwise.model.closer_look import backbone_of
 from tailwise.model.graph import for_any_batch, in_standard_operators
 from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.model import Model
+from tailwise.model.network import Network
 from tailwise.model.pooling import PooledEncoder
 from tailwise.model.pooling_graph import add_poolings, keep_outputs
 from tailwise.model.runtime import open_session
 from tailwise.model.scorer_graph import add_answers
-from tailwise.model.cascade import CascadeEncoder
-from tailwise.model.cascade_graph import add_box_output, views_graph
-from tailwise.model.network import Network
-from tailwise.collection.features.views import MultiViewEncoder
 from tailwise.runs.outputs import Output, copy_out
 
 TOLERANCE = 1e-4
