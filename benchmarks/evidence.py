@@ -58,7 +58,7 @@ def _falls(path, explainer, explanation, random):
     scattered = [random.permutation(top.ravel()).reshape(top.shape) for _ in range(_DRAWS)]
     moved = [np.roll(top, random.integers(len(top), size=2), (0, 1)) for _ in range(_DRAWS)]
     seen = Seen.of(load_pixels(path, encoder.image_size, encoder.resize))
-    features, _ = features_of(encoder, [*map(seen.hiding, [top, *scattered, *moved])], np.inf)
+    features = features_of(encoder, [*map(seen.hiding, [top, *scattered, *moved])])
     falls = record["confidence"] - expit(explainer.log_odds(features, record["predicted"]))
     return falls[0], *falls[1:].reshape(2, _DRAWS).mean(1)
 

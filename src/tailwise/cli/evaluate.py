@@ -48,8 +48,6 @@ def evaluate(
     if json:
         print(to_json(metrics))
         return
-    terminal.show_scores(metrics, just_trained=False)
-    if against:
-        terminal.show_change(metrics["against"])
+    terminal.show_evaluation(metrics)
     if out:
         terminal.say(f"Report: {out / run_folder.REPORT}")

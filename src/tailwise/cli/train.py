@@ -26,11 +26,10 @@ def train(
 ) -> None:
     """Train a classifier, score it and write a report."""
     chosen = given(flags)
-    if metrics := tailwise.train(
+    if tailwise.train(
         data, out, recipe=recipe, resume=resume, overwrite=overwrite, report=report, **chosen
     ):
-        terminal.show_scores(metrics)
-        terminal.show_next_steps(out)
+        terminal.show_run(out)
         terminal.say(f"Model: {out / run_folder.MODEL}")
         if report:
             terminal.say(f"Report: {out / run_folder.REPORT}")

@@ -8,8 +8,10 @@ from typing import Any
 from tailwise import console
 from tailwise.answers.records import NO_BOX
 from tailwise.answers.scoring.assessment import Assessment
+from tailwise.answers.scoring.shortcut_scores import with_scores
 from tailwise.config import data_options
 from tailwise.data.audit.account import groups_used
+from tailwise.data.audit.shortcut_search import Shortcut
 from tailwise.data.manifest import Manifest
 from tailwise.data.origin import Data, describe
 from tailwise.data.reading import UNKNOWN_CLASS, read_test_data
@@ -66,6 +68,8 @@ def evaluate(
     caveats = {"trained_on": seen, "unsplit": manifest.unsplit, "only": only and [*this.classes]}
     metrics |= {name: value for name, value in caveats.items() if value}
     metrics["bursts"], pictured = this.bursts(scored)
+    if shortcuts := with_scores(map(Shortcut.of, this.run.shortcuts), scored):
+        metrics["shortcuts"] = shortcuts
     if other:
         metrics["against"] = change(this, scored, other, device, precision)
     if outputs:
@@ -108,5 +112,5 @@ def _write_results(
         made = Path(scratch)
         write_json(made / run_folder.METRICS, metrics)
         write_csv(made / run_folder.PREDICTIONS, scored.columns, scored.records(this.abstain))
-        write_evaluation(made, about, scored.entries, this.run)
+        write_evaluation(made, about, scored.entries, this.run, this.model.taxonomy)
         copy_out(made, outputs)

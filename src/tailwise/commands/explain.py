@@ -13,8 +13,9 @@ from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
 from tailwise.prediction.explain.explainer import Explainer, Explanation
 from tailwise.prediction.predictor import Predictor
-from tailwise.report.explanations import view_of
+from tailwise.report.explanations import named_apart, view_of
 from tailwise.report.markup import write_page
+from tailwise.report.shortcut_notes import shortcut_notes
 from tailwise.runs.outputs import Output
 from tailwise.runs.run import Run
 
@@ -60,7 +61,8 @@ def explain(
             "No training image can be shown. That takes the run's whole folder, and its data where "
             "it was."
         )
-    views = [view_of(one, explainer.encoder.resize) for one in explained]
+    warnings += map(str, shortcut_notes(opened.shortcuts))
+    views = named_apart([view_of(one, explainer.encoder.resize) for one in explained])
     with page.writing() as scratch:
         write_page(
             scratch, "explanation.html", run=str(opened.folder), views=views, warnings=warnings
@@ -71,7 +73,6 @@ def explain(
 
 
 def _as_values(explanation: Explanation) -> dict[str, Any]:
-    assert explanation.evidence is not None
     candidates = [asdict(one) for one in explanation.candidates]
     return explanation.record | {
         "evidence": explanation.evidence.tolist(),

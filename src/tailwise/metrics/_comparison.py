@@ -13,6 +13,7 @@ _RECALLS = ("balanced_accuracy", "many", "medium", "few", "calibrated_accuracy")
 _FIGURES = (*_RECALLS, "ece", "seconds")
 
 _RIGHT = "calibrated_right"
+_ROUNDING = 1e-12
 
 Trial = dict[str, Any]
 
@@ -55,6 +56,9 @@ def summarise(trials: list[Trial]) -> list[dict[str, Any]]:
         at_chance = 2 * sum(trial.get("at_chance", False) for trial in own) > len(own)
         margins = {f"{name}_margin": _margin(own, name) for name in _RECALLS}
         rows.append(row | _against(ranked[0], own) | {"at_chance": at_chance} | margins)
+    tied = [row for row in rows[1:] if row["gap"] is not None and abs(row["gap"]) < _ROUNDING]
+    for row in [rows[0], *tied] if tied else ():
+        row["verdict"] = "tied"
     return rows
 
 

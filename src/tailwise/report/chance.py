@@ -39,7 +39,6 @@ def chance_warning(metrics: dict[str, Any]) -> str | None:
     if not is_at_chance(metrics):
         return None
     return (
-        f"This model is no better than chance, as far as these images show: it scored "
-        f"{percent(metrics['balanced_accuracy'], 0)}, and guessing would score "
+        "This model is no better than chance, as far as these images show: guessing would score "
         f"{percent(chance_level(metrics), 0)}. {CAUSES}"
     )

@@ -2,17 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 from tailwise.console import counted
-from tailwise.data.tables.spreadsheet import read_csv
+from tailwise.data.taxonomy.tree import Taxonomy, taxa_of
 from tailwise.metrics._imbalance import shot_groups
 from tailwise.report import findings, wording
 from tailwise.report.examples import Examples
 from tailwise.report.findings import Confusions, Row
 from tailwise.report.thumbnails import thumbnails
-from tailwise.report.wording import percent
 
 _PAIRS, _SUSPECTS, _NEEDY, _RIVALS, _STRIP = 6, 24, 8, 6, 3
 # Each costs a decoding, so a page has only so many beyond one for every class.
@@ -50,19 +48,30 @@ def scored_classes(metrics: dict[str, Any], unscorable: dict[str, str]) -> list[
 
 
 def scored_sections(
-    classes: list[Class], predictions: Path, checked: Iterable[Row], manifest: Iterable[Row]
+    classes: list[Class],
+    predictions: Callable[[], Iterable[Row]],
+    checked: Iterable[Row],
+    manifest: Iterable[Row],
+    taxonomy: Taxonomy | None,
+    tested: Iterable[Row] = (),
 ) -> dict[str, Any]:
-    """The values of a page with scores. `checked` holds the rows whose labels may be doubted."""
-    confusions, examples = Confusions(read_csv(predictions)), Examples()
+    """Return the values of a page with scores.
+
+    Doubted labels are counted among `checked`, as the review page lists them. Those among `tested`
+    are only shown.
+    """
+    confusions, examples = Confusions(predictions()), Examples()
     ranked = confusions.worst_pairs(_RIVALS)
     # After the worst of all, every class gets a picture of one mistake before any gets a second.
     pairs = list(dict.fromkeys(ranked[:_PAIRS] + confusions.worst_pairs(1) + ranked))
     del pairs[_MISTAKE_PICTURES:]
-    examples.read_mistakes(read_csv(predictions), set(pairs))
-    examples.read_checked(checked)
+    examples.read_mistakes(predictions(), set(pairs))
+    doubted = examples.read_checked(checked)
+    examples.read_checked(tested)
     examples.read_manifest(manifest)
     for one in classes:
         one["examples"] = examples.independent[one["name"]] or one["train"]
+        one["taxa"] = taxa_of(taxonomy, one["name"])
         one["outcome"] = findings.outcome(one, confusions.taken_for[one["name"]])
 
     suspects = examples.suspects(_SUSPECTS)
@@ -100,7 +109,9 @@ def scored_sections(
         "confusions": confusions,
         "needy": findings.needs_images([one for one in classes if not one["excluded"]], _NEEDY),
         "suspects": suspects,
-        "doubted": examples.doubted,
+        "doubted": doubted,
+        "independent": examples.units,
+        "ranks": taxonomy.ranks if taxonomy else [],
         "tested": examples.tested,
         "large": thumbnails((row["path"] for row in suspects), *_LARGE, suspects),
         "pairs": [
@@ -185,15 +196,12 @@ def _described(row: Row) -> dict[str, Any]:
 
 
 def _notes(one: Class) -> list[str]:
-    notes = []
-    if one["understated"]:
-        few = counted(one.get("groups") or one["support"], "independent example")
-        notes.append(
-            f"With only {few}, much of it was held back to score it. The saved model learnt from "
-            "all of it, and should do better."
-        )
+    notes = [wording.understated([one["name"]])] if one["understated"] else []
     if change := one.get("change"):
         notes.append(
-            f"The other model recognised {percent(change['before'], 0)} of the same images."
+            f"On the {counted(change['support'], 'image')} that compare the two fairly, the change "
+            f"from the other model is {wording.points(change['change'], 0)} points."
         )
+    if one["taxa"]:
+        notes.append(f"It belongs to the {wording.lineage(one['taxa'])}.")
     return notes

@@ -14,6 +14,11 @@ _CANDIDATES, _SUSPECT_CANDIDATES, _SPARES = 12, 600, 3
 _arrival = count(0, -1)
 
 
+def unit_of(row: Row) -> str:
+    """Name the unit of a row of the manifest. An image with no company has none."""
+    return row.get("unit") or row["group"] or row.get("burst", "")
+
+
 @dataclass
 class Shortlist:
     """The rows of highest merit; of equals, the first."""
@@ -40,17 +45,20 @@ class Examples:
         self._suspects = Shortlist(_SUSPECT_CANDIDATES)
         self._spares: dict[str, list[Row]] = defaultdict(list)
         self._bursts: dict[str, str] = {}
-        self.independent = Counter[str]()  # per class: its groups, bursts and lone training images
-        self.doubted = 0
+        self.independent = Counter[str]()  # per class: its units, and its lone training images
+        self.units = 0  # over all classes, so a unit that holds several counts once
         self.tested: set[str] = set()  # the paths of listed images that are in the test split
 
-    def read_checked(self, rows: Iterable[Row]) -> None:
+    def read_checked(self, rows: Iterable[Row]) -> int:
+        """Return how many of the rows have a doubted label."""
+        doubted = 0
         for row in rows:
             if is_suspect(row):
                 self._suspects.offer(-trust(row), row)
-                self.doubted += 1
+                doubted += 1
             elif row["predicted"] == row["label"]:
                 self._typical[row["label"]].offer(belief(row), row)
+        return doubted
 
     def read_mistakes(self, rows: Iterable[Row], wanted: Collection[Pair]) -> None:
         for row in rows:
@@ -67,15 +75,18 @@ class Examples:
                 self._bursts[row["path"]] = burst
             if row["split"] == "test" and row["path"] in listed:
                 self.tested.add(row["path"])
-            unit = row["group"] or burst
+            unit = unit_of(row)
             if row["status"] != "ok" or row["split"] != "train" or unit in seen[label]:
                 continue
             if unit:
                 seen[label].add(unit)
+            else:
+                self.units += 1
             self.independent[label] += 1
             if len(self._spares[label]) < _SPARES:
                 self._spares[label].append({"path": row["path"], "label": label})
                 self._bursts[row["path"]] = burst
+        self.units += len(set().union(*seen.values()))
 
     def typical(self, label: str, most: int) -> list[Row]:
         """The images whose label the model believes most. It agrees with the label of each."""

@@ -10,9 +10,8 @@ from markupsafe import Markup, escape
 
 from tailwise.console import counted
 from tailwise.files import write_text
-from tailwise.report import chance, notes, wording
-from tailwise.report import shortcut_notes as shortcuts
-from tailwise.report import taxon_tables as taxa
+from tailwise.report import chance, taxon_tables, usage_notes, verdict, wording
+from tailwise.report.shortcut_notes import shortcut_notes
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
@@ -44,8 +43,10 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals.update(chance=chance, wording=wording, notes=notes, counted=counted)
-    environment.globals.update(taxa_notes=taxa, shortcut_warnings=shortcuts.shortcut_warnings)
+    environment.globals.update(chance=chance, wording=wording, verdict=verdict, counted=counted)
+    environment.globals.update(
+        taxa_notes=taxon_tables, usage=usage_notes, shortcut_notes=shortcut_notes
+    )
     environment.filters.update(
         percent=wording.percent,
         span=wording.span,

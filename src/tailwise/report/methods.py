@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tailwise.config import CIFAR_RESNETS, Options
 from tailwise.console import counted, some_of
-from tailwise.report.wording import percent, span
+from tailwise.learning.learners.pooling_settings import BATCH, LEARNING_RATE, MOST_EPOCHS, QUERIES
+from tailwise.report.label_notes import ScoredSample
+from tailwise.report.shortcut_notes import shortcut_notes
+from tailwise.report.trials_table import WHOLE, chosen_on_scored_images, member_name
+from tailwise.report.wording import listed, percent, span
 from tailwise.runs import run_folder
 from tailwise.runs.run import Run
 
@@ -46,8 +50,9 @@ class Methods(NamedTuple):
     references: list[str]
 
 
-def methods_of(run: Run) -> Methods:
-    text = " ".join([*_data(run), *_model(run), *_scoring(run)])
+def methods_of(run: Run, units: int) -> Methods:
+    """Describe the run. Its training images count as that many independent `units`."""
+    text = " ".join([*_data(run), *_model(run), *_scoring(run, units)])
     references = [f"{cited}. {work}" for cited, work in _WORKS.items() if cited in text]
     return Methods(text, references)
 
@@ -59,7 +64,8 @@ def _data(run: Run) -> Iterator[str]:
         f"{counted(sum(sizes), 'labelled image')} in {counted(len(sizes), 'class')}, with "
         f"{min(sizes):,} to {max(sizes):,} images per class."
     )
-    if (labels := metrics.get("labels")) and (labels["added"] or labels["relabelled"]):
+    labels = None if run.is_from_labels else metrics.get("labels")
+    if labels and (labels["added"] or labels["relabelled"]):
         yield (
             f"On review, {counted(labels['added'], 'image')} had been added and "
             f"{labels['relabelled']:,} relabelled."
@@ -72,15 +78,52 @@ def _model(run: Run) -> Iterator[str]:
     options = run.options
     how = "cropped to their centre" if options.resize == "center-crop" else "scaled and padded"
     yield f"Images were {how} to a square of {options.image_size} pixels."
-    yield _network(options)
+    kept = [one for one in (run.metrics.get("pooling") or {}).get("tried", ()) if one["share"]]
+    has_head = not kept or any(member_name(one) == WHOLE for one in kept)
+    if has_head or options.mode != "frozen":
+        yield _network(options)
+        yield from _training(options)
+    else:
+        yield f"Features came from the pretrained network {_cited(options.backbone)}, kept frozen."
+    if blocks := [str(one["block"]) for one in kept if one["block"]]:
+        yield (
+            f"In {'each of blocks' if blocks[1:] else 'block'} {listed(blocks)}, {QUERIES} "
+            f"attention queries learnt to pool the patch tokens, by {_losses(options)}, for at "
+            f"most {MOST_EPOCHS} epochs with AdamW (learning rate {LEARNING_RATE:g}, batch size "
+            f"{BATCH}, seed {options.seed}); the pooled tokens were whitened, and classified by "
+            "the nearest class mean."
+        )
+    if any(one.get("view") == "subject" for one in kept):
+        yield (
+            "A linear discriminant of patch tokens, taught from image labels alone, located each "
+            "image's subject. Small subjects were cropped from the original, encoded again, and "
+            "classified by the nearest class mean."
+        )
+    if kept[1:]:
+        shares = [f"{_member(one)} ({percent(one['share'], 0)})" for one in kept]
+        yield f"The model blends the scores from {listed(shares)}."
+    if parts := [p["part"] for p in run.metrics.get("thorough", {}).get("tried", ()) if p["kept"]]:
+        yield f"Where it was unsure, it also used {listed(parts)}."
+
+
+def _member(one: dict[str, Any]) -> str:
+    if one.get("view") == "subject":
+        return "the cropped subject"
+    return f"block {one['block']}" if one["block"] else "the whole image"
+
+
+def _losses(options: Options) -> str:
     loss = _LOSSES.get(options.loss, f"the {options.loss} loss")
-    if second := _SECOND_LOSSES.get(options.contrastive.partition("-")[0]):
-        loss += f" and {second}"
-    epochs = f"{options.epochs:,} epoch{'s' * (options.epochs > 1)}"
+    second = _SECOND_LOSSES.get(options.contrastive.partition("-")[0])
+    return f"{loss} and {second}" if second else loss
+
+
+def _training(options: Options) -> Iterator[str]:
     optimizer = {"adamw": "AdamW", "sgd": "SGD"}[options.optimizer]
+    epochs = f"{options.epochs:,} epoch{'s' if options.epochs > 1 else ''}"
     yield (
-        f"Training used {loss}, for {epochs} with {optimizer} (learning "
-        f"rate {options.lr:g}, batch size {options.batch_size}, seed {options.seed})."
+        f"Training used {_losses(options)}, for {epochs} with {optimizer} (learning rate "
+        f"{options.lr:g}, batch size {options.batch_size}, seed {options.seed})."
     )
     if options.sampler != "natural":
         sampler = _SAMPLERS.get(options.sampler, f"{options.sampler} sampling")
@@ -88,36 +131,19 @@ def _model(run: Run) -> Iterator[str]:
     if steps := [step for step in options.augment if options.flip or step != "flip"]:
         but = "" if options.color else ", leaving out every change of colour"
         yield f"Images were augmented ({', '.join(steps)}){but}."
-    if kept := [one for one in (run.metrics.get("pooling") or {}).get("tried", ()) if one["share"]]:
-        whole = [one["block"] for one in kept if one.get("view") != "subject"]
-        yield from _pooling(whole)
-        if len(whole) < len(kept):
-            yield (
-                "A linear discriminant of patch tokens, taught from image labels alone, located "
-                "each image's subject. Small subjects were cropped from the original and encoded "
-                "again, and the nearest class mean of those features joined the classifier."
-            )
 
 
-def _pooling(kept: list[int | None]) -> Iterator[str]:
-    if blocks := [str(block) for block in kept if block]:
-        use = "was blended with" if None in kept else "replaced"
-        yield (
-            "With the same losses, eight attention queries learnt to pool the patch tokens of "
-            f"{'block' if len(blocks) == 1 else 'each of blocks'} {', '.join(blocks)}. The nearest "
-            f"class mean of the pooled tokens, after whitening, {use} that classifier, as chosen "
-            "on held-out images other than any test set."
-        )
+def _cited(backbone: str) -> str:
+    if backbone in CIFAR_RESNETS:
+        return f"{CIFAR_RESNETS[backbone]} (He et al. 2016)"
+    name = PurePath(backbone).name
+    return f"{name} (Oquab et al. 2023)" if "dinov2" in name.lower() else name
 
 
 def _network(options: Options) -> str:
-    head, name = f"a {options.head} classifier", options.backbone
-    if name == "pixels":
+    head, name = f"a {options.head} classifier", _cited(options.backbone)
+    if options.backbone == "pixels":
         return f"We fitted {head} to their pixels."
-    name = (
-        f"{CIFAR_RESNETS[name]} (He et al. 2016)" if name in CIFAR_RESNETS else PurePath(name).name
-    )
-    name += " (Oquab et al. 2023)" * ("dinov2" in name.lower())
     if not options.pretrained:
         return f"We trained the network {name} from random weights, with {head}."
     return {
@@ -128,16 +154,17 @@ def _network(options: Options) -> str:
     }[options.mode]
 
 
-def _scoring(run: Run) -> Iterator[str]:
+def _scoring(run: Run, units: int) -> Iterator[str]:
     metrics = run.metrics
     if not metrics["images"]:
         yield "No image could be held out, so its accuracy was not measured."
         return
-    sets, splits = _sets_of(run), run.details["diagnosis"]["splits"]
+    splits = run.details["diagnosis"]["splits"]
+    folds = len({row["fold"] for row in run.rows(run_folder.MANIFEST)} - {""})
     images, source = counted(metrics["images"], "image"), metrics["evaluated_on"]
     if source == "cross-validation":
         yield (
-            f"We scored it by {len(sets['fold'])}-fold cross-validation of {images}, and then "
+            f"We scored it by {folds}-fold cross-validation of {images}, and then "
             "fitted the final model to all training images."
         )
     elif splits[source]:
@@ -145,15 +172,22 @@ def _scoring(run: Run) -> Iterator[str]:
         yield f"We scored it on a separate {kind} set of {images}."
     else:
         yield f"We held out {images} of these to score it."
-    found = "images found to belong together"
-    together = f"{counted(len(sets['unit']), 'set')} of {found}" * bool(sets["unit"])
-    if sets["group"]:
-        together = counted(len(sets["group"]), "group") + f" or any {found}" * bool(sets["burst"])
-    if together and not splits.get(source):
-        yield f"No split divided any of the {together}."
-    elif together:
-        dependent = "the images of a group" if sets["group"] else found
-        yield f"The interval does not count {dependent} as independent."
+    if sample := ScoredSample.of(run):
+        yield sample.sentences()
+    if chosen_on_scored_images(metrics):
+        yield (
+            "The parts of the model were chosen on the same held-out images that give the score, "
+            "which may raise it a little."
+        )
+    elif metrics.get("pooling"):
+        yield "The parts of the model were chosen without the images that give the score."
+    if units < sum(one["train"] for one in metrics["per_class"].values()):
+        yield (
+            "Images of one group, or found to belong together, were not counted as independent, so "
+            f"the training images made {counted(units, 'independent example')}."
+        )
+        if not splits.get(source):
+            yield "No split divided any of them."
     if leaks := (metrics.get("bursts") or {}).get("leaks"):
         yield f"Of the scored images, {leaks:,} had a near-copy among the training images."
     if shared := run.details["diagnosis"]["leaked_groups"]:
@@ -165,31 +199,21 @@ def _scoring(run: Run) -> Iterator[str]:
     yield (
         f"Balanced accuracy, the mean recall of the {counted(scored, 'class')} scored, was "
         f"{percent(metrics['balanced_accuracy'])} (95% interval "
-        f"{span(metrics['intervals']['balanced_accuracy'])})."
+        f"{span(metrics['intervals']['balanced_accuracy'], 0)})."
     )
     if metrics["few"] not in (None, metrics["balanced_accuracy"]):
         yield (
             f"For classes with fewer than {metrics['shots'][0]} training images it was "
-            f"{percent(metrics['few'])} ({span(metrics['intervals']['few'])})."
+            f"{percent(metrics['few'])} ({span(metrics['intervals']['few'], 0)})."
         )
     if (taxa := metrics.get("taxa")) and taxa["answered"]:
         yield (
             f"Answering with the narrowest taxon whose probability reached "
-            f"{taxa['min_confidence']}, it answered {percent(taxa['answered'])} of images in the "
-            f"training mix, and {percent(taxa['right'])} of those answers were right."
+            f"{taxa['min_confidence']}, it answered {percent(taxa['answered'], 0)} of images in "
+            f"the training mix, and {percent(taxa['right'])} of those answers were right."
         )
-    for one in metrics.get("shortcuts", ()):
+    for note in shortcut_notes(run.shortcuts):
         yield (
-            f"Most images of {some_of(one['classes'])} were {'not ' * one['lacking']}"
-            f"{one['trait']}, unlike the others, which may have raised the score."
+            f"The images of {some_of(note.classes)} differed from the others in how they were "
+            "made, which may have raised the score."
         )
-
-
-def _sets_of(run: Run) -> dict[str, set[str]]:
-    """The folds, groups, bursts and units of the images that were used."""
-    names: dict[str, set[str]] = {"fold": set(), "group": set(), "burst": set(), "unit": set()}
-    for row in run.rows(run_folder.MANIFEST):
-        for column, own in names.items():
-            if row["status"] == "ok" and row.get(column):
-                own.add(row[column])
-    return names

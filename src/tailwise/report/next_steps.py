@@ -8,10 +8,12 @@ from typing import Any
 
 from tailwise.config import DataOptions, Options, flag
 from tailwise.console import counted
+from tailwise.data.audit.shortcut_search import Shortcut, remedy
 from tailwise.report import findings
 from tailwise.report.chance import is_at_chance
 from tailwise.report.classes import scored_classes
 from tailwise.report.findings import Confusions
+from tailwise.report.shortcut_notes import shortcut_notes
 from tailwise.report.wording import percent
 from tailwise.runs import run_folder
 from tailwise.runs.run import Run
@@ -42,8 +44,12 @@ def next_steps(run: Run, confusions: Confusions | None = None) -> list[Step]:
     if is_at_chance(run.metrics):  # nothing that builds on this model would help
         pixels = run.resolved["backbone"] == "pixels"
         return [on.check_data(), *(on.stronger_model() if pixels else ())]
-    steps = (on.stronger_model(), on.more_images(), on.check_labels(), on.pool(), on.use())
-    return [step for some in steps for step in some]
+    # More images cure rare classes, but not classes that have plenty and are still missed.
+    cures = [on.more_images(), on.stronger_model()]
+    if on.confused or run.resolved["backbone"] == "pixels":
+        cures.reverse()
+    steps = [on.remove_shortcuts(), on.label_more(), *cures]
+    return [step for some in (*steps, on.check_labels(), on.pool(), on.use()) for step in some]
 
 
 class _Advice:
@@ -56,6 +62,7 @@ class _Advice:
         self.classes = scored_classes(self.metrics, run.details["diagnosis"]["unscorable"])
         self.score = self.metrics["balanced_accuracy"]
         self.weak = self.score is not None and self.score < _GOOD
+        self.confused = self._confused_large_classes()
 
     def check_data(self) -> Step:
         why = (
@@ -66,22 +73,39 @@ class _Advice:
         command = command_line(["tailwise", "review", self.name])
         return Step("Check that the labels fit the pictures.", why, [command])
 
+    def remove_shortcuts(self) -> Iterator[Step]:
+        if not (notes := shortcut_notes(self.run.shortcuts)):
+            return
+        remedies = remedy([Shortcut.of(one) for one in self.run.shortcuts])
+        marked = (e for e in self.run.entries if e.label in notes[0].classes and not e.reason)
+        image = next((entry.path for entry in marked if entry.split == "train"), "IMAGE")
+        page = self._beside("why", ".html")
+        why = f"{remedies} Then train again. To see what the model goes by now:"
+        command = command_line(["tailwise", "explain", self.name, image, "--out", page])
+        yield Step(f"Remove the shortcut{'s' if notes[1:] else ''}.", why, [command])
+
+    def label_more(self) -> Iterator[Step]:
+        if self.run.is_from_labels:
+            why = (
+                "The page shows the most useful ones in POOL, your folder of images. It also draws "
+                "some at random, which make the score fair."
+            )
+            command = command_line(["tailwise", "review", self.name, "POOL"])
+            yield Step("Label more images.", why, [command])
+
     def stronger_model(self) -> Iterator[Step]:
         backbone = self.config["backbone"]
         if self.config["mode"] != "frozen" or self.score is None:
             return
         if backbone == "pixels":
             if self.weak:
-                why = f"This model sees raw pixels, and recognises {percent(self.score, 0)}."
+                why = "This model sees only raw pixels."
                 yield Step("Use a pretrained backbone.", why, [self._train("pretrained")])
             return
         # No mode is advised, since none has been measured to beat the default.
-        confused = self._confused_large_classes()
-        if (confused or self.weak) and backbone == Options.backbone:
-            reached = (
-                f"The default one is small and quick, and reached {percent(self.score, 0)} here."
-            )
-            why = f"{confused or reached} A larger backbone often tells more classes apart."
+        if (self.confused or self.weak) and backbone == Options.backbone:
+            reason = self.confused or "The default one is small and quick."
+            why = f"{reason} A larger backbone often tells more classes apart."
             yield Step("Try a larger backbone.", why, [self._train("base", backbone=_LARGER)])
 
     def more_images(self) -> Iterator[Step]:
@@ -97,7 +121,7 @@ class _Advice:
             and (one["group"] != "many" or (crossed and one["recall"] is None))
         ]
         names = [one["name"] for one in findings.neediest(small, _NAMED)]
-        if not names:
+        if not names or self.run.is_from_labels:
             return
         find = [name for name in names if name.isprintable()]
         # A name that starts with a dash would be read as a flag.
@@ -121,16 +145,11 @@ class _Advice:
         yield Step("Find more images of the weakest classes.", why, commands)
 
     def check_labels(self) -> Iterator[Step]:
-        doubted = sum(
-            findings.is_suspect(row)
-            and (bool(row.get("burst_label")) or float(row["confidence"] or 0) >= _SURE)
-            for row in self.run.rows(run_folder.HELD_OUT)
-        )
-        if doubted:
+        doubted = findings.suspects(self.run.rows(run_folder.HELD_OUT))
+        if any(row.get("burst_label") or float(row["confidence"] or 0) >= _SURE for row in doubted):
             why = (
-                f"The model, or the rest of a burst, strongly disagrees with the label of "
-                f"{counted(doubted, 'image')}. Look at them in your browser, and correct any that "
-                "are wrong."
+                f"The model doubts the labels of {counted(len(doubted), 'training image')}. Look "
+                "at them in your browser, the clearest first, and correct any that are wrong."
             )
             command = command_line(["tailwise", "review", self.name])
             yield Step("Check the doubtful labels.", why, [command])
@@ -140,8 +159,8 @@ class _Advice:
         if config["mode"] != "frozen" or config.get("unlabelled") or few is None or few >= _GOOD:
             return
         why = (
-            f"Rare classes scored {percent(few, 0)}. Unlabelled images can help with no labelling, "
-            "and are kept only if your held-out labels show a clear gain."
+            "They can help the rare classes with no labelling, and are kept only if your held-out "
+            "labels show a clear gain."
         )
         command = self._again("pool", "--unlabelled", "POOL")
         yield Step("Learn from unlabelled images too.", why, [command])
@@ -152,7 +171,7 @@ class _Advice:
         if self.score is None:
             why = "Check its answers yourself, since it could not be scored."
         elif self.weak and self.metrics["calibrated"]:
-            why = f"It misses {percent(1 - self.score, 0)} of a typical class, so "
+            why = "It still makes mistakes, so "
             size = (self.metrics.get("candidates") or {}).get("mean_size")
             if size and size <= min(_LONGEST_USEFUL_LIST, len(self.classes) / 2):
                 words += ["--coverage", "0.9"]
@@ -170,7 +189,7 @@ class _Advice:
         if not group or self.metrics[group] >= _GOOD:
             return None
         kind = "common" if group == "many" else "medium-sized"
-        text = f"Even the {kind} classes scored only {percent(self.metrics[group], 0)}"
+        text = f"Even the {kind} classes are confused"
         mistakes = (
             (times, one["name"], rival)
             for one in self.classes

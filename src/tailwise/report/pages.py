@@ -1,8 +1,8 @@
 """The HTML pages. Each is one file that needs no network."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import tomli_w
 
 from tailwise.data.manifest import Entry, Manifest
 from tailwise.data.tables.spreadsheet import read_csv
+from tailwise.data.taxonomy.tree import Taxonomy
 from tailwise.files import read_json, write_text
 from tailwise.metrics._imbalance import shot_groups
 from tailwise.model.model import Model
@@ -24,29 +25,31 @@ from tailwise.report.classes import (
 )
 from tailwise.report.explanations import example_views
 from tailwise.report.findings import Row
+from tailwise.report.label_notes import ScoredSample, labels_applied
 from tailwise.report.markup import write_page
 from tailwise.report.methods import methods_of
 from tailwise.report.next_steps import data_argument, next_steps
+from tailwise.report.trials_table import chosen_on_scored_images, trials
 from tailwise.runs import run_folder
 from tailwise.runs.run import Run
+from tailwise.runs.since import change_since_predecessor
 from tailwise.shell import command_line
 
 _BURSTS_SHOWN, _FRAMES_SHOWN, _TEMPLATES_SHOWN = 6, 5, 200
 
 
-def write_run_report(run: Run, model: Model | None = None, computed: float = 0) -> None:
-    """With the `model`, it explains a few answers, at a small share of the `computed` images."""
+def write_run_report(run: Run, model: Model | None = None) -> None:
+    """Write the run's page. With the `model`, it also explains two answers and gives the taxa."""
     folder, details = run.files, run.details
     metrics, diagnosis = run.metrics, details["diagnosis"]
     classes = scored_classes(metrics, diagnosis["unscorable"])
     for one in classes:
         one["concentration"] = details["concentration"][one["name"]]
-    predictions, held_out = folder / run_folder.PREDICTIONS, run.rows(run_folder.HELD_OUT)
-    tested = run.rows(run_folder.PREDICTIONS) if metrics["evaluated_on"] == "test" else ()
-    checked = chain(held_out, tested)
-    sections = scored_sections(classes, predictions, checked, run.rows(run_folder.MANIFEST))
-    lines = (folder / run_folder.HISTORY).read_text(encoding="utf-8").splitlines()
-    figures = _data_charts(diagnosis) | _history_charts([json.loads(line) for line in lines])
+    predictions, held_out = partial(run.rows, run_folder.PREDICTIONS), run.rows(run_folder.HELD_OUT)
+    tested = predictions() if metrics["evaluated_on"] == "test" else ()
+    manifest, taxonomy = run.rows(run_folder.MANIFEST), model.taxonomy if model else None
+    sections = scored_sections(classes, predictions, held_out, manifest, taxonomy, tested)
+    figures = _data_charts(diagnosis) | _history_charts(run.history)
     figures |= _score_charts(metrics, sections) | {"concentration": charts.concentration(classes)}
     data = data_argument(run.data)
     write_page(
@@ -59,8 +62,13 @@ def write_run_report(run: Run, model: Model | None = None, computed: float = 0) 
         steps=next_steps(Run(folder.absolute()), sections["confusions"]),
         bursts=_bursts(details.get("bursts") or {}),
         templates=dict(islice(details["templates"].items(), _TEMPLATES_SHOWN)),
-        explained=example_views(run, model, computed) if model else [],
-        methods=methods_of(run),
+        explained=example_views(run, model) if model else [],
+        methods=methods_of(run, sections["independent"]),
+        since=change_since_predecessor(run),
+        sample=ScoredSample.of(run),
+        labels_applied=labels_applied(run),
+        trials=trials(metrics),
+        chosen_on_scored_images=chosen_on_scored_images(metrics),
         config=tomli_w.dumps(run.resolved),
         command=command_line(["tailwise", "train", data, "--recipe", run_folder.CONFIG]),
         **sections,
@@ -68,19 +76,24 @@ def write_run_report(run: Run, model: Model | None = None, computed: float = 0) 
 
 
 def write_evaluation(
-    folder: Path, about: dict[str, Any], entries: Iterable[Entry], run: Run
+    folder: Path,
+    about: dict[str, Any],
+    entries: Iterable[Entry],
+    run: Run,
+    taxonomy: Taxonomy | None,
 ) -> None:
     """`about` has the `run`, the `data`, any `warnings`, and `leaks` as pairs of paths."""
-    metrics, predictions = read_json(folder / run_folder.METRICS), folder / run_folder.PREDICTIONS
+    metrics = read_json(folder / run_folder.METRICS)
+    predictions = partial(read_csv, folder / run_folder.PREDICTIONS)
     classes = scored_classes(metrics | {"evaluated_on": "test"}, {})
     if against := metrics.get("against"):
         for one in classes:
             one["change"] = against["per_class"].get(one["name"])
     rows = chain(map(Entry.row, entries), run.rows(run_folder.MANIFEST))
-    sections = scored_sections(classes, predictions, read_csv(predictions), rows)
+    sections = scored_sections(classes, predictions, predictions(), rows, taxonomy)
     figures = _score_charts(metrics, sections)
     page = folder / run_folder.REPORT
-    about = about | {"metrics": metrics, "bursts": _bursts(about)}
+    about = about | {"metrics": metrics, "bursts": _bursts(about), "since": None, "sample": None}
     write_page(page, "evaluation.html", charts=figures, **about, **sections)
 
 

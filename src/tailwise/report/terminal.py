@@ -12,93 +12,94 @@ from rich.console import Console
 from rich.table import Table
 
 from tailwise.console import counted, printable, warn
-from tailwise.report import chance, notes, wording
+from tailwise.report import chance, usage_notes, verdict, wording
 from tailwise.report.findings import understated
-from tailwise.report.shortcut_notes import shortcut_warnings
+from tailwise.report.shortcut_notes import shortcut_notes
 from tailwise.report.taxon_tables import answers_by_rank, mistakes_by_rank
-from tailwise.report.wording import GROUP_NAMES, percent, span
+from tailwise.report.trials_table import asked_for
+from tailwise.report.wording import GROUP_NAMES, percent
 
 _CHART_ROWS, _BAR_WIDTH, _LISTED, _HEADING_WIDTH = 16, 36, 10, 10
 
 
-def say(*lines: str) -> None:
+def say(*lines: str | None) -> None:
+    """Print the lines that are not None, at once, so that they keep their place among warnings."""
     for line in lines:
-        print(printable(line))
+        if line is not None:
+            print(printable(line), flush=True)
 
 
-def show_scores(metrics: dict[str, Any], *, just_trained: bool = True) -> None:
-    if verdict := chance.chance_warning(metrics):
-        say(verdict, "")
-    say(wording.measured_on(metrics))
-    if not metrics["images"]:
-        return
-    refusals = metrics["abstention"] if metrics["abstain"] else None
-    names = {"balanced_accuracy": "All (balanced accuracy)"} | {
-        group: f"{name} ({wording.group_rule(group, metrics['shots'])} images)"
-        for group, name in GROUP_NAMES.items()
-    }
-    rows = [
-        [name, percent(metrics[key]), span(metrics["intervals"][key])]
-        + ([percent(refusals.get(key, refusals["all"]))] if refusals else [])
-        for key, name in names.items()
-        if metrics[key] is not None
-    ]
-    table(["Classes", "Recall", "95% interval", *(["Abstained"] if refusals else [])], rows)
-    if second := notes.second_score(metrics):
-        say(second)
-    say(
-        f"Accuracy in the training data's mix: {percent(metrics['natural_accuracy'])}; "
-        f"on these images: {percent(metrics['accuracy'])}. "
-        + wording.prior_sentence(metrics["prior"])
-    )
-    if refusals:
-        answered = percent(refusals["accuracy"])
-        say(f"An abstention counts as a miss above. Of the answers given, {answered} are right.")
-    elif (
-        abs((raw := metrics["as_trained"]["balanced_accuracy"]) - metrics["balanced_accuracy"])
-        > 0.01
-    ):
-        say(f"Before the correction for class sizes, the raw score is {percent(raw)}.")
-    if not metrics["calibrated"]:
-        say("The model is uncalibrated: nothing was held out to check its confidence.")
-    if just_trained and (found := notes.bursts_found(metrics)):
-        say(found)
-    if together := notes.per_group(metrics):
-        say(together)
-    if taxa := metrics.get("taxa"):
-        say(answers_by_rank(taxa), mistakes_by_rank(taxa["mistakes"]))
-    say(*notes.extra_data(metrics))
-    for warning in shortcut_warnings(metrics):
-        warn(warning)
-    if low := understated(metrics):
-        say(wording.understated(low))
-    if leaks := notes.leak_warning(metrics):
-        (warn if notes.leaks_matter(metrics) else say)(leaks)
-
-
-def show_change(against: dict[str, Any]) -> None:
-    def cells(name: str, figures: dict[str, Any]) -> list[str]:
-        recalls = (percent(figures[side]) for side in ("before", "after"))
-        change = wording.points(figures["change"]), wording.points_span(figures["interval"])
-        return [name, *recalls, *change, figures["verdict"]]
-
-    say("", wording.change_verdict(against), wording.change_basis(against))
-    header = ["Other model", "This model", "Change", "95% interval", ""]
-    rows = (cells(*item) for item in wording.group_changes(against))
-    table(["Classes", *header], rows, left=(0, 5))
-    if moved := wording.class_changes(against):
-        say(f"Recall changed in {counted(len(moved), 'class')}. The clearest changes:")
-        table(["Class", *header], (cells(*item) for item in moved[:_LISTED]), left=(0, 5))
-
-
-def show_next_steps(folder: Path) -> None:
-    """What to try after the run in `folder`."""
+def show_run(folder: Path) -> None:
+    """Print a run's score, its weakest classes, any warning, and one next step."""
+    from tailwise.report.label_notes import ScoredSample, labels_applied
     from tailwise.report.next_steps import next_steps
     from tailwise.runs.run import Run
+    from tailwise.runs.since import change_since_predecessor
 
-    say("", "What to try next:")
-    for number, step in enumerate(next_steps(Run(folder)), 1):
-        say(f"{number}. {step.title} {step.why}", *(f"     {line}" for line in step.commands))
+    run = Run(folder)
+    _show_score(metrics := run.metrics)
+    if since := change_since_predecessor(run):
+        say(verdict.since_earlier(since), verdict.group_since_earlier(since, "few"))
+    say(*(trial.sentence() for trial in asked_for(metrics)), labels_applied(run))
+    if metrics["images"] and (sample := ScoredSample.of(run)):
+        (warn if sample.is_biased else say)(sample.sentences())
+    _warn_of(metrics, (note.finding for note in shortcut_notes(run.shortcuts)))
+    step = next_steps(run)[0]
+    say("", f"Next: {step.title} {step.why}", *(f"  {line}" for line in step.commands), "")
+
+
+def show_evaluation(metrics: dict[str, Any]) -> None:
+    """Print more than for a run, since there may be no report to hold the rest."""
+    _show_score(metrics)
+    if metrics["abstain"]:
+        refusals = metrics["abstention"]
+        say(
+            f"Abstained on {percent(refusals['share'], 0)} of images, which count as missed. Of "
+            f"the answers given, {percent(refusals['accuracy'])} are right."
+        )
+    say(usage_notes.plain_accuracy(metrics), usage_notes.per_group(metrics))
+    say(wording.prior_sentence(metrics["prior"]))
+    if taxa := metrics.get("taxa"):
+        say(answers_by_rank(taxa), mistakes_by_rank(taxa["mistakes"]))
+    notes = shortcut_notes(metrics.get("shortcuts", ()), metrics["balanced_accuracy"])
+    _warn_of(metrics, map(str, notes))
+    if metrics.get("against"):
+        _show_change(metrics)
+
+
+def _show_score(metrics: dict[str, Any]) -> None:
+    if not metrics["images"]:
+        say(wording.measured_on(metrics))
+        return
+    if no_better := chance.chance_warning(metrics):
+        say(no_better, "")
+    score, named = percent(metrics["balanced_accuracy"]), dict(verdict.weakest(metrics)[0])
+    say(f"Score: {score} ({verdict.likely(metrics)}), {verdict.MEANING}.")
+    say(verdict.weakest_sentence(metrics))
+    if low := [name for name in named if name in understated(metrics)]:
+        say(f"* {wording.understated(low)}")
+    say(verdict.by_size(metrics))
+    say(" ".join(filter(None, [wording.measured_on(metrics), verdict.unscored(metrics)])))
+    say(verdict.look_alikes(metrics))
+
+
+def _warn_of(metrics: dict[str, Any], shortcuts: Iterable[str]) -> None:
+    uncalibrated = None if metrics["calibrated"] else verdict.UNCALIBRATED
+    for warning in filter(None, [verdict.leaks(metrics), *shortcuts, uncalibrated]):
+        warn(warning)
+
+
+def _show_change(metrics: dict[str, Any]) -> None:
+    def show(title: str, rows: list[tuple[str, Any]], counted_as: str) -> None:
+        header, body = wording.change_table(rows, metrics, counted_as)
+        table([title, *header], ([name, *(text for _, text in own)] for name, own in body), (0, 3))
+
+    against = metrics["against"]
+    say("", wording.change_verdict(against), wording.change_basis(against))
+    show("Size", wording.group_changes(against), "Classes")
+    if moved := wording.class_changes(against):
+        say(f"Recall changed in {counted(len(moved), 'class')}. The clearest changes:")
+        show("Class", moved[:_LISTED], "Images compared")
 
 
 def show_diagnosis(found: dict[str, Any]) -> None:
@@ -129,7 +130,11 @@ def show_diagnosis(found: dict[str, Any]) -> None:
     sets = {"duplicates": "Exact duplicates", "conflicts": "Label conflicts", "leaks": "Leaks"}
     for key, title in sets.items():
         _listing(title, [" = ".join(paths[:_LISTED]) for paths in found[key]])
-    lines = found["warnings"] + shortcut_warnings(found) + found["advice"]
+    lines = (
+        found["warnings"]
+        + [*map(str, shortcut_notes(found.get("shortcuts", ())))]
+        + found["advice"]
+    )
     say("What to do:", *(f"- {line}" for line in lines))
 
 
@@ -160,9 +165,7 @@ def show_demo(runs: dict[str, dict[str, Any]]) -> None:
     )
     table(["Recall", "All classes", *GROUP_NAMES.values()], rows)
     say("Calibration corrects any method for the class mix. The report shows the default, with it.")
-    interval = wording.span(runs["default"]["intervals"]["balanced_accuracy"])
-    say(f"Over all classes, that score's 95% interval is {interval}.")
-    say(*notes.extra_data(runs["default"]))
+    say(f"Over all classes, that score is {verdict.likely(runs['default'])}.")
 
 
 def _listing(title: str, lines: list[str]) -> None:

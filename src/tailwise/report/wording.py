@@ -52,6 +52,19 @@ def points(change: float, decimals: int = 1) -> str:
     return f"{100 * change:+z.{decimals}f}"
 
 
+def listed(phrases: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
+
+
+def in_points(size: float, decimals: int = 1) -> str:
+    text = f"{100 * size:.{decimals}f}"
+    return f"{text} point" if text == "1" else f"{text} points"
+
+
+def lineage(taxa: dict[str, str]) -> str:
+    return ", ".join(f"{rank} {taxon}" for rank, taxon in taxa.items())
+
+
 def points_span(interval: list[float], decimals: int = 1) -> str:
     return " to ".join(points(end, decimals) for end in interval)
 
@@ -85,11 +98,10 @@ def size_of(one: dict[str, Any]) -> str:
 
 
 def understated(names: list[str]) -> str:
-    subject, it = ("has", "it") if len(names) == 1 else ("have", "them")
+    it = "it" if len(names) == 1 else "them"
     return (
-        f"{some_of(names, 3)} {subject} at most three independent examples (groups, bursts or lone "
-        f"images). Scoring {it} meant holding back a third or more of those, so the saved model, "
-        f"which learnt from all, should do better on {it} than shown."
+        f"Scoring {some_of(names, 3)} meant holding back a third or more of {it}, so the saved "
+        f"model should do better on {it}."
     )
 
 
@@ -101,8 +113,8 @@ def change_verdict(against: dict[str, Any]) -> str:
         "within noise": "These images cannot tell the two models apart",
     }
     return (
-        f"{verdicts[overall['verdict']]}: over all classes it scores {percent(overall['after'])} "
-        f"against {percent(overall['before'])}."
+        f"{verdicts[overall['verdict']]}: the change is {points(overall['change'])} points (likely "
+        f"{points_span(overall['interval'], 0)})."
     )
 
 
@@ -120,6 +132,32 @@ def change_basis(against: dict[str, Any]) -> str:
     return text
 
 
+def change_table(
+    rows: list[tuple[str, Any]], metrics: dict[str, Any], counted_as: str
+) -> tuple[list[str], list[tuple[str, list[tuple[float, str]]]]]:
+    """Return the headings after the name's, and each row's name and cells: a value and its text.
+
+    Recalls are left out where the comparison rests on fewer images than the score, since they
+    would then contradict the score's.
+    """
+    is_whole = metrics["against"]["images"] == metrics["images"]
+    key, decimals = ("classes", 1) if counted_as == "Classes" else ("support", 0)
+
+    def cells(one: dict[str, Any]) -> list[tuple[float, str]]:
+        recalls = [(one[side], percent(one[side], decimals)) for side in ("before", "after")]
+        return [
+            (one["change"], points(one["change"], decimals)),
+            (one["interval"][0], points_span(one["interval"], 0)),
+            (one["change"], one["verdict"]),
+            (one[key], f"{one[key]:,}"),
+            *(recalls if is_whole else ()),
+        ]
+
+    header = ["Change", "Likely range", "Verdict", counted_as]
+    header += ["Other model", "This model"] if is_whole else []
+    return header, [(name, cells(one)) for name, one in rows]
+
+
 def group_changes(against: dict[str, Any]) -> list[tuple[str, Any]]:
     names = {"balanced_accuracy": "All"} | GROUP_NAMES
     return [(name, against[key]) for key, name in names.items() if against[key]]
@@ -133,9 +171,9 @@ def class_changes(against: dict[str, Any]) -> list[tuple[str, Any]]:
 
 def comparison_verdict(rows: list[dict[str, Any]]) -> str:
     best, *others = rows
-    text = (
-        f"{best['method']} scored highest once calibrated: {percent(best['calibrated_accuracy'])}."
-    )
+    leaders = [best["method"], *(row["method"] for row in others if row["verdict"] == "tied")]
+    did = "scored highest" if len(leaders) == 1 else "tied for the highest score"
+    text = f"{listed(leaders)} {did} once calibrated: {percent(best['calibrated_accuracy'])}."
     close = [row["method"] for row in others if row["verdict"] == "within noise"]
     return text + f" This data cannot tell it from {', '.join(close)}." * bool(close)
 

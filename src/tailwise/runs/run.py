@@ -1,8 +1,10 @@
 """The one reader of a run folder."""
 
+import json
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -100,6 +102,30 @@ class Run:
     @cached_property
     def details(self) -> dict[str, Any]:
         return dict(read_json(self.files / DETAILS))
+
+    @property
+    def shortcuts(self) -> list[dict[str, Any]]:
+        """The shortcuts that training found. A model file by itself knows of none."""
+        is_scored = (self.files / run_folder.METRICS).is_file()
+        return list(self.metrics.get("shortcuts", ())) if is_scored else []
+
+    @cached_property
+    def history(self) -> list[dict[str, Any]]:
+        lines = (self.files / run_folder.HISTORY).read_text(encoding="utf-8").splitlines()
+        return [json.loads(line) for line in lines]
+
+    @property
+    def predecessor(self) -> "Run | None":
+        """The finished run that this one replaces, or else the one whose recipe it was given."""
+        places = [self.folder] if self.files.name == run_folder.NEXT else []
+        places.append(self.folder / run_folder.PREVIOUS)
+        if follows := self._config["written"].get("follows"):
+            places.append(Path(self.place_of(follows)))
+        for place in places:
+            with suppress(TailwiseError):
+                if (run := Run.open(place)).files != self.files:
+                    return run
+        return None
 
     @property
     def is_from_labels(self) -> bool:

@@ -21,3 +21,4 @@ class Setup:
     overwrites: bool = False  # this is an --overwrite, or repeats one that had not begun its run
     taxonomy: Taxonomy | None = None
     label_rows: Sequence[Decision] = ()  # of its labels file, as they were understood
+    follows: str = ""  # the folder of the run whose options it was given as a recipe

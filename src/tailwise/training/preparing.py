@@ -40,7 +40,7 @@ def read(data: Data, out: Path, given: dict[str, Any], resume: bool, like: Run |
     if is_first_process():
         _announce(setup)
         note_as_training_data(setup.manifest.used())
-    return replace(setup, overwrites=overwrites)
+    return replace(setup, overwrites=overwrites, follows=str(like.folder) if like else "")
 
 
 def _read(

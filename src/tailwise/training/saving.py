@@ -81,20 +81,18 @@ def save(
     }
     versions = {"format_version": FORMAT_VERSION, "tailwise": __version__}
     write_json(work / run_folder.DETAILS, versions | details | about_model)
-    tuned_on = len(manifest.used("train")) * setup.options.epochs if fitted.fit.backbone else 0
-    computed = tuned_on + (embedding.images.computed if embedding else 0)
     if report:
-        write_report(work, model, computed)
+        write_report(work, model)
     save_model(model, work / run_folder.MODEL)
     run_writing.finish(folder, work)
     return metrics
 
 
-def write_report(folder: Path, model: Model, computed: float = 0) -> None:
+def write_report(folder: Path, model: Model) -> None:
     """Write the run's report. Only this pays for importing the libraries that draw it."""
     from tailwise.report.pages import write_run_report
 
-    write_run_report(Run(folder), model, computed)
+    write_run_report(Run(folder), model)
 
 
 def _model(fitted: Fitted, embedding: Embedding | None) -> Model:

@@ -22,7 +22,7 @@ from tailwise.answers.scoring.rank_scores import rank_scores
 from tailwise.answers.sets import coverage_scores
 from tailwise.arrays import Mask, picked, sample_per_class
 from tailwise.metrics._imbalance import SHOT_GROUPS
-from tailwise.metrics._scores import NO_ANSWER, group_means, score
+from tailwise.metrics._scores import NO_ANSWER, group_means, mix_weights, score
 from tailwise.model.classifier import MOST_HELD_OUT, Classifier
 
 _LEARNT_FROM = ("val", "cross-validation")
@@ -68,6 +68,9 @@ class Assessment:
             answers = np.where(refused & abstain, NO_ANSWER, predicted)
         about = model.classes, model.counts, model.shots
         scores = score(labels, answers, confidence, *about, self.units, self.prior.mix)
+        if len(labels):  # images that were chosen for labelling are no part of the training mix
+            weights = mix_weights(labels, np.array(model.mix, float))
+            scores["natural_accuracy"] = float(weights @ (answers == labels))
         raw = self._means(self.as_trained == labels)
         return {
             "evaluated_on": evaluated_on,

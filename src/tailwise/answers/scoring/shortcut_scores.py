@@ -1,5 +1,6 @@
 """How far a score can be trusted, where something other than the subject gives classes away."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,11 @@ _MOST_CHECKED = 2000  # each may have to be decoded
 
 
 def scored_shortcuts(training: list[Entry], scored: Assessment) -> list[dict[str, Any]]:
-    return [one.described() | {"scores": _scores(one, scored)} for one in find_shortcuts(training)]
+    return with_scores(find_shortcuts(training), scored)
+
+
+def with_scores(shortcuts: Iterable[Shortcut], scored: Assessment) -> list[dict[str, Any]]:
+    return [one.described() | {"scores": _scores(one, scored)} for one in shortcuts]
 
 
 def _scores(shortcut: Shortcut, scored: Assessment) -> dict[str, Any] | None:

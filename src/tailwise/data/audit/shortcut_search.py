@@ -1,8 +1,8 @@
 """Traits that give classes away, so that a model could be right without seeing the subject."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -38,20 +38,39 @@ class Shortcut:
     share: float  # of their images that are marked
     share_elsewhere: float
 
+    @classmethod
+    def of(cls, described: Mapping[str, Any]) -> "Shortcut":
+        return cls(*(described[field.name] for field in fields(cls)))
+
     def marks(self, entries: Sequence[Entry]) -> Mask:
         read = pixel_traits if self.property in ("greyscale", "border") else file_traits
         has = [self.trait in traits.get(self.property, ()) for traits in read(entries)]
         return np.asarray(np.array(has, bool) != self.lacking)
 
     def described(self) -> dict[str, Any]:
-        one = len(self.classes) == 1
-        warning = (
-            f"A possible shortcut: {self.share:.0%} of the images of {some_of(self.classes, 8)} "
-            f"are {'not ' * self.lacking}{self.trait}, against {self.share_elsewhere:.0%} of the "
-            f"others. A model may know {'that class' if one else 'those classes'} by how the "
-            f"images were made, and not by what they show. {_REMEDIES[self.property]}."
+        return asdict(self) | {"warning": f"{finding([self])} {remedy([self])}"}
+
+
+def finding(shortcuts: Sequence[Shortcut]) -> str:
+    """Describe, in two sentences, shortcuts that mark some of the same classes."""
+    clauses, before = [], None
+    for one in sorted(shortcuts, key=lambda one: sorted(one.classes)):
+        whose = "" if {*one.classes} == before else f" of the images of {some_of(one.classes, 8)}"
+        clauses.append(
+            f"{one.share:.0%}{whose} are {'not ' * one.lacking}{one.trait}, against "
+            f"{one.share_elsewhere:.0%} of the others"
         )
-        return asdict(self) | {"warning": warning}
+        before = {*one.classes}
+    several = len({name for one in shortcuts for name in one.classes}) > 1
+    return (
+        f"A possible shortcut: {'; '.join(clauses)}. A model may know "
+        f"{'those classes' if several else 'that class'} by how the images were made, and not by "
+        "what they show."
+    )
+
+
+def remedy(shortcuts: Sequence[Shortcut]) -> str:
+    return " ".join(dict.fromkeys(f"{_REMEDIES[one.property]}." for one in shortcuts))
 
 
 def find_shortcuts(entries: Sequence[Entry]) -> list[Shortcut]:

@@ -123,6 +123,12 @@ class Taxonomy:
         return Taxonomy(self.ranks, rows)
 
 
+def taxa_of(taxonomy: Taxonomy | None, name: str) -> dict[str, str]:
+    """Return a class's taxon at each rank where it has one, from the narrowest."""
+    both = zip(taxonomy.ranks, taxonomy.lineages.get(name, ()), strict=False) if taxonomy else ()
+    return {rank: taxon for rank, taxon in both if taxon}
+
+
 def words_of(name: str) -> list[str]:
     """The same for `Quercus_alba` and `quercus alba`."""
     return [word for word in re.split(r"[\s_.]+", normalize("NFKC", name).casefold()) if word]

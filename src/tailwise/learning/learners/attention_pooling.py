@@ -21,6 +21,13 @@ from tailwise.learning.hardware import seeded
 from tailwise.learning.learners.closed_form import pooled_head
 from tailwise.learning.learners.learner import Fit, Fold
 from tailwise.learning.learners.patch_tokens import PatchTokens, attend
+from tailwise.learning.learners.pooling_settings import (
+    BATCH,
+    LEARNING_RATE,
+    MOST_EPOCHS,
+    QUERIES,
+    STEPS,
+)
 from tailwise.learning.learners.trained_head import CPU
 from tailwise.learning.loop.head import TrainableHead
 from tailwise.learning.loop.plan import Batch
@@ -29,8 +36,7 @@ from tailwise.learning.loop.two_branch import TwoBranch
 from tailwise.model.pooling import Pooling
 from tailwise.model.scorer import Density, HeadSpec, Scorer
 
-_QUERIES, _VALUES = 8, 64
-_STEPS, _BATCH, _MOST_EPOCHS = 150, 32, 6
+_VALUES = 64
 _NOISE, _DROPPED = 0.5, 0.2
 # Adam's steps have one size, so a factor on a weight makes it learn that many times as fast.
 _POSITION_SPEED, _VALUE_SPEED = 1.5, 3.0
@@ -55,11 +61,11 @@ class LearntPooling:
             self.options,
             mode="full",
             sampler="square-root" if self.options.sampler == "natural" else self.options.sampler,
-            epochs=int(np.clip(round(_STEPS * _BATCH / len(images)), 1, _MOST_EPOCHS)),
-            batch_size=_BATCH,
+            epochs=int(np.clip(round(STEPS * BATCH / len(images)), 1, MOST_EPOCHS)),
+            batch_size=BATCH,
             scale=12.0,
             optimizer="adamw",
-            lr=0.02,
+            lr=LEARNING_RATE,
             weight_decay=0.3,
             schedule="cosine",
             warmup=0.15,
@@ -67,7 +73,7 @@ class LearntPooling:
         )
         with seeded(options.seed):
             attention = _Attention(*self.tokens.shape(self.block))
-            head = TrainableHead(HeadSpec.of(options, _QUERIES * _VALUES, len(images.classes)))
+            head = TrainableHead(HeadSpec.of(options, QUERIES * _VALUES, len(images.classes)))
             source = _TokenSource(self.tokens, self.block, images)
             trainer = Trainer(
                 TwoBranch(attention, head, options), source, options, Engine.alone(CPU)
@@ -81,11 +87,11 @@ class LearntPooling:
 class _Attention(nn.Module):
     def __init__(self, patches: int, width: int) -> None:
         super().__init__()
-        self.queries = nn.Parameter(0.02 * torch.randn(_QUERIES, width))
+        self.queries = nn.Parameter(0.02 * torch.randn(QUERIES, width))
         self.positions = nn.Parameter(_starting_positions(patches) / _POSITION_SPEED)
-        values = torch.randn(_QUERIES, width, _VALUES) / width**0.5
+        values = torch.randn(QUERIES, width, _VALUES) / width**0.5
         self.values = nn.Parameter(values / _VALUE_SPEED)
-        self.norm = nn.BatchNorm1d(_QUERIES * _VALUES, affine=False)
+        self.norm = nn.BatchNorm1d(QUERIES * _VALUES, affine=False)
 
     def forward(self, components: Tensor) -> Tensor:
         pooled = attend(components, self.queries, _POSITION_SPEED * self.positions)
@@ -100,7 +106,7 @@ def _starting_positions(patches: int) -> Tensor:
     along = (torch.arange(math.isqrt(patches)) + 0.5) / math.isqrt(patches)
     quarters = torch.cartesian_prod(*torch.tensor([[0.25, 0.75]] * 2))
     distances = torch.cdist(quarters, torch.cartesian_prod(along, along))
-    return torch.cat([-8 * distances**2, torch.zeros(_QUERIES - 4, patches)])
+    return torch.cat([-8 * distances**2, torch.zeros(QUERIES - 4, patches)])
 
 
 class _TokenSource:

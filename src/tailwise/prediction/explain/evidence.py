@@ -21,7 +21,6 @@ from tailwise.data.images import BACKGROUND, Pixels, draft_side, fitted, load_im
 CELLS = 6  # along each side of the map
 _SPAN = 2  # of a hidden part, in cells
 _CORNERS = list(product(range(CELLS - _SPAN + 1), repeat=2))
-PASSES = len(_CORNERS)
 _MOST_DRAFT_SIDES = 3
 
 
@@ -62,7 +61,7 @@ class Seen(NamedTuple):
 
 def parts() -> Mask:
     """Overlapping squares of cells."""
-    masks = np.zeros((PASSES, CELLS, CELLS), bool)
+    masks = np.zeros((len(_CORNERS), CELLS, CELLS), bool)
     for mask, (top, left) in zip(masks, _CORNERS, strict=True):
         mask[top : top + _SPAN, left : left + _SPAN] = True
     return masks
@@ -73,14 +72,12 @@ def evidence_map(falls: Floats) -> Floats:
     return np.asarray(np.tensordot(falls, parts(), 1) / _SPAN**2).clip(0)
 
 
-def features_of(encoder: Encoder, views: Sequence[Pixels], most: float) -> tuple[Features, int]:
-    """And how many passed through the backbone. No rows, if that would be more than `most`."""
+def features_of(encoder: Encoder, views: Sequence[Pixels]) -> Features:
+    """Return the features of each view, from the store if they have been computed before."""
     store = Encodings(encoder) if encoder.key else None
     keys = [f"view-{hashlib.sha256(view.tobytes()).hexdigest()[:32]}" for view in views]
     rows = store.get(keys) if store else {}
     new = {key: view for key, view in zip(keys, views, strict=True) if key not in rows}
-    if len(new) > most:
-        return np.empty((0, encoder.width), np.float32), 0
     if isinstance(encoder, MultiViewEncoder):
         pictures = list(new.values())
         found = encoder.run_stored(lambda n: as_decoded(pictures[n]), dict(enumerate(new)))
@@ -90,4 +87,4 @@ def features_of(encoder: Encoder, views: Sequence[Pixels], most: float) -> tuple
     computed = {key: row for key, row in made if row is not None}
     if store:
         store.put(computed, tokens=True)
-    return np.stack([(rows | computed)[key].features for key in keys]), len(new)
+    return np.stack([(rows | computed)[key].features for key in keys])

@@ -12,6 +12,7 @@ from tailwise.arrays import Floats, descending, logsumexp, normalize
 from tailwise.collection.features.extraction import extract, share_in_store
 from tailwise.data.images import UnreadableImage
 from tailwise.data.manifest import Entry
+from tailwise.data.taxonomy.tree import taxa_of
 from tailwise.prediction.explain.evidence import Seen, evidence_map, features_of, parts
 from tailwise.prediction.options import AnswerOptions
 from tailwise.prediction.predictor import Predictor
@@ -26,24 +27,21 @@ class Candidate:
     name: str
     confidence: float
     nearest: list[str]  # its training images that are most like this one, the nearest first
+    taxa: dict[str, str]  # its taxon at each rank, if the model has a taxonomy
 
 
 @dataclass(frozen=True)
 class Explanation:
     record: Record  # as `predict` gives it
     candidates: list[Candidate]  # the answer, and its runner-up
-    evidence: Floats | None  # a grid over the picture, in log-odds
-    least_confidence: float | None  # in the answer, with any one part hidden
+    evidence: Floats  # a grid over the picture, in log-odds
+    least_confidence: float  # in the answer, with any one part hidden
     trained_as: str  # its label, if the model learnt from this very image
 
 
 class Explainer:
-    """`passes` bounds all its use of the backbone. What would take more is left out."""
-
-    def __init__(
-        self, predictor: Predictor, entries: Iterable[Entry], passes: float = math.inf
-    ) -> None:
-        self.model, self.encoder, self._passes = predictor.model, predictor.encoder, passes
+    def __init__(self, predictor: Predictor, entries: Iterable[Entry]) -> None:
+        self.model, self.encoder = predictor.model, predictor.encoder
         self._answering = predictor.answering(AnswerOptions())
         self._training, self._labels = defaultdict[str, list[Entry]](list), {}
         for entry in entries:
@@ -62,16 +60,14 @@ class Explainer:
         if chunk.boxes is not None:
             record |= subject_fields(chunk.boxes[0])
         point = normalize(self.model.scorer.head.embed(features))[0]
+        taxonomy = self.model.taxonomy
         candidates = [
-            Candidate(name, confidence, self._nearest(name, point, digest))
+            Candidate(name, confidence, self._nearest(name, point, digest), taxa_of(taxonomy, name))
             for name, confidence in self._answer_and_rival(record)
         ]
-        hidden, computed = features_of(self.encoder, [*map(seen.hiding, parts())], self._passes)
-        self._passes -= computed
-        evidence = least = None
-        if len(hidden):
-            odds = self.log_odds(np.concatenate([features, hidden]), record["predicted"])
-            evidence, least = evidence_map(odds[0] - odds[1:]), 1 / (1 + math.exp(-odds.min()))
+        hidden = features_of(self.encoder, [*map(seen.hiding, parts())])
+        odds = self.log_odds(np.concatenate([features, hidden]), record["predicted"])
+        evidence, least = evidence_map(odds[0] - odds[1:]), 1 / (1 + math.exp(-odds.min()))
         return Explanation(record, candidates, evidence, least, self._labels.get(digest, ""))
 
     def log_odds(self, features: Floats, name: str) -> Floats:
@@ -95,12 +91,11 @@ class Explainer:
         entries = _spread([e for e in self._training[name] if e.digest != digest], _MOST_LOOKED_UP)
         stored = entries and share_in_store(self.encoder, [entry.path for entry in entries]) > 0.9
         if self.encoder.key and not stored:
-            entries = _spread(entries, _MOST_COMPUTED) if self._passes >= _MOST_COMPUTED else []
+            entries = _spread(entries, _MOST_COMPUTED)
         read, likeness = [], [np.zeros(0)]
         for chunk in extract(self.encoder, ((entry.path, entry) for entry in entries)):
             read += [e for e, failed in zip(chunk.items, chunk.failures, strict=True) if not failed]
             likeness.append(normalize(self.model.scorer.head.embed(chunk.features)) @ point)
-            self._passes -= chunk.computed
         paths: dict[str, str] = {}
         for row in descending(np.concatenate(likeness)):
             paths.setdefault(read[row].burst or read[row].digest, read[row].path)

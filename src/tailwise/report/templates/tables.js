@@ -66,10 +66,10 @@ document.addEventListener("click", async event => {
   if (!button) return;
   const source = button.previousElementSibling;
   try {
-    await navigator.clipboard.writeText(source.title || source.textContent);
+    await navigator.clipboard.writeText(source.title || source.innerText);
     button.textContent = "Copied";
   } catch {
-    source.textContent = source.title || source.textContent;
+    if (source.title) source.textContent = source.title;
     getSelection().selectAllChildren(source);
     button.textContent = "Selected: copy it with your keyboard";
   }

@@ -28,11 +28,31 @@ const strip = (places, caption) => places.length > 0 && make("figure", {},
 // A class that the model never recognised has pictures, but none to call typical.
 const kindOf = one => one.recognised ? "Typical of " : "Labelled ";
 
+// While a dialog is open the page has one more history entry, so Back closes it and stays here.
+const openDialogs = () => [...document.querySelectorAll("dialog[open]")];
+let hasEntry = false, droppingEntry = false;
+
+function keepHistoryInStep() {
+  if (droppingEntry || hasEntry === openDialogs().length > 0) return;
+  hasEntry = !hasEntry;
+  droppingEntry = !hasEntry;
+  if (hasEntry) history.pushState(null, "");
+  else history.back();
+}
+
+addEventListener("popstate", () => {
+  if (!droppingEntry) openDialogs().at(-1)?.close();
+  hasEntry = droppingEntry = false;
+  keepHistoryInStep();
+});
+document.addEventListener("close", keepHistoryInStep, true);
+
 function show(id, title, ...content) {
   const dialog = document.getElementById(id);
   dialog.querySelector("h2").replaceChildren(...breakable(title).flat());
   dialog.lastElementChild.replaceWith(make("div", {}, content));
   if (!dialog.open) dialog.showModal();
+  keepHistoryInStep();
   dialog.querySelector("form button").focus();
   dialog.scrollTop = 0;
 }

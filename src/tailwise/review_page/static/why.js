@@ -20,7 +20,7 @@ export async function show(item) {
   if (asked === mine) fill(body, shown);
 }
 
-function parts({ picture, map, summary, candidates }) {
+function parts({ picture, map, warning, summary, candidates }) {
   return [
     make(
       "div",
@@ -29,13 +29,15 @@ function parts({ picture, map, summary, candidates }) {
         make("img", { src: picture, alt: "The image as the model sees it" }),
         make("img.map", { src: map, alt: `The map of the evidence for ${candidates[0].name}` }),
       ),
+      warning ? make("p", make("b", warning)) : "",
       make("p", summary.join(" ")),
       make("p.soft", KEY),
     ),
     make(
       "div",
-      candidates.map(({ role, name, confidence, nearest }) => [
+      candidates.map(({ role, name, confidence, lineage, nearest }) => [
         make("h3", `${role}: ${name}, ${confidence}`),
+        lineage ? make("p.soft", lineage) : "",
         make("div.nearest", nearest.map(([path, src]) => make("img", { src, title: path, alt: `A similar training image of ${name}` }))),
       ]),
     ),
