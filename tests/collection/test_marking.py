@@ -14,7 +14,7 @@ from tailwise.data.groups.given_groups import tie_crops
 from tailwise.data.manifest import Entry, Manifest
 from tailwise.data.paths.locations import Box, with_box
 from tailwise.data.split import assign_folds
-from tailwise.report.notes import second_score
+from tailwise.report import verdict
 from tailwise.training.second_score import look_alikes
 
 WIDTH = 96
@@ -131,8 +131,10 @@ def test_the_score_with_look_alikes_apart_is_given_beside_the_cautious_one():
     metrics = {"evaluated_on": "cross-validation", "balanced_accuracy": 1 / 3}
     found = look_alikes(images, metrics, seed=0)
     assert found["balanced_accuracy_if_separate"] > 0.45
-    said = second_score(metrics | {"bursts": {"look_alikes": found}})
-    assert f"about {found['balanced_accuracy_if_separate']:.0%}" in said
+    said = verdict.look_alikes(metrics | {"bursts": {"look_alikes": found}})
+    assert (
+        f"about {100 * (found['balanced_accuracy_if_separate'] - 1 / 3):.0f} points too low" in said
+    )
     assert look_alikes(images, metrics | {"evaluated_on": "test"}, seed=0) is None
 
 

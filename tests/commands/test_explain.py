@@ -2,9 +2,11 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from browser import opened
 from helpers import QUICK, run_process, write_folder
 from PIL import Image
 from scipy.signal import convolve2d
@@ -75,6 +77,22 @@ def test_a_lone_model_and_an_unreadable_image_still_give_a_page(marked, tmp_path
     assert cli("explain", run, root / "0.png", "--out", tmp_path / "why.csv")[0] == 2
 
 
+def test_namesakes_get_their_own_headings_and_a_strange_image_no_bold_answer(marked, tmp_path):
+    root, run = marked
+    files = [tmp_path / folder / "1.png" for folder in ("north", "south")]
+    for file in files:
+        file.parent.mkdir()
+    shutil.copy(root / "0.png", files[0])
+    Image.new("RGB", (48, 24), "yellow").save(files[1])
+    tailwise.explain(run, [*files, root / "2.png"], tmp_path / "why.html")
+    with opened(tmp_path / "why.html") as page:
+        titles = [Path(title).parts for title in page.locator("h3").all_inner_texts()]
+        assert titles == [("north", "1.png"), ("south", "1.png"), ("2.png",)]
+        strange = page.locator(".why").nth(1)
+        assert "unlike every class" in strange.locator(".warning").inner_text()
+        assert ("Answer:" in strange.inner_text(), strange.locator("b").count()) == (False, 0)
+
+
 def test_explaining_needs_no_torch(marked, tmp_path):
     root, run = marked
     script = (
@@ -90,7 +108,7 @@ def test_the_methods_paragraph_states_what_the_run_did(marked, tmp_path):
     low, high = run.metrics["intervals"]["balanced_accuracy"]
     assert f"tailwise {tailwise.__version__} on 90 labelled images in 3 classes" in text
     assert "separate test set of 6 images" in text
-    assert f"{run.metrics['balanced_accuracy']:.1%} (95% interval {low:.1%} to {high:.1%})" in text
+    assert f"{run.metrics['balanced_accuracy']:.1%} (95% interval {low:.0%} to {high:.0%})" in text
     assert [work.partition(" ")[0] for work in references] == ["Menon"]
 
     for site in range(6):
@@ -99,11 +117,11 @@ def test_the_methods_paragraph_states_what_the_run_did(marked, tmp_path):
     tailwise.train(tmp_path / "data", tmp_path / "run", **QUICK, **options, contrastive="proco")
     text, references = methods_of(Run(tmp_path / "run"))
     assert "5-fold cross-validation of 30 images" in text
-    assert "No split divided any of the 6 groups." in text
+    assert "made 6 independent examples. No split divided any of them." in text
     assert [work.partition(" ")[0] for work in references] == ["Du", "Lin"]
 
 
-def test_the_report_of_a_retrain_keeps_its_map_and_runs_no_backbone(
+def test_the_report_of_a_retrain_keeps_its_maps_and_runs_no_backbone(
     data, tiny_vit, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("TAILWISE_CACHE", str(tmp_path / "cache"))
@@ -115,7 +133,7 @@ def test_the_report_of_a_retrain_keeps_its_map_and_runs_no_backbone(
     monkeypatch.setattr(GraphEncoder, "run", lambda _, load, new: iter(new and pytest.fail("ran")))
     tailwise.train(data, tmp_path / "second", **options)
     for page in pages:
-        assert [bool(one["map"]) for one in page["explained"]][:2] == [True, False]
+        assert [bool(one["map"]) for one in page["explained"]] == [True, True]
 
 
 def test_a_tuned_backbone_is_explained_by_its_own_answers(tiny_vit, tmp_path):

@@ -83,4 +83,4 @@ def test_train_says_how_far_the_score_holds(tmp_path):
     assert scores["marked_others"] == {"images": 5, "drawn_in": pairs.count(("bee", "cat"))}
     assert scores["if_never_right"] == pytest.approx(sum(a == b != "cat" for a, b in pairs) / 20)
     page = (tmp_path / "run" / "report.html").read_text("utf-8")
-    assert "The score holds only for new images that follow the same pattern" in page
+    assert f"it was right on {scores['unmarked']['right']} of the 5 images of such a class" in page

@@ -24,7 +24,7 @@ from tailwise.learning.learners import patch_tokens
 from tailwise.learning.torch_encoder import TorchEncoder, best_encoder, new_backbone, usual_readout
 from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.runtime import open_session
-from tailwise.report.pooling_notes import pooling_tried
+from tailwise.report.trials_table import trials
 from tailwise.runs.run import Run
 from tailwise.training.frozen_trial import alters_classes
 
@@ -79,9 +79,10 @@ def test_it_finds_what_the_mean_of_the_patches_hides(spots, quick, pooled, tmp_p
     assert "pooling" not in plain
     assert plain["balanced_accuracy"] < 0.5
     assert pooled[1]["balanced_accuracy"] > 0.9
-    said = pooling_tried(found := pooled[1]["pooling"])
+    found, (whole, *rows) = pooled[1]["pooling"], trials(pooled[1])
     assert [one["block"] for one in found["tried"]] == [2, 3, None]
-    assert all(f"{100 * one['balanced_accuracy']:.1f}%" in said for one in found["tried"])
+    assert (whole.gain, [row.what[-1] for row in rows[:2]]) == (None, ["2", "3"])
+    assert max(row.gain for row in rows[:2]) > 0.3
 
 
 def test_labels_that_mean_nothing_get_the_plain_model_and_a_score_of_chance(quick, tmp_path):
@@ -89,7 +90,7 @@ def test_labels_that_mean_nothing_get_the_plain_model_and_a_score_of_chance(quic
     metrics = train_only(data, tmp_path / "run", **quick)
     train_only(data, tmp_path / "plain", pooling=False, **quick)
     assert metrics["balanced_accuracy"] < 0.35
-    assert "Nothing was clearly better" in pooling_tried(metrics["pooling"])
+    assert trials(metrics)[0].outcome == "100% of the model"
     files = [(tmp_path / run / "model.safetensors").read_bytes() for run in ("run", "plain")]
     assert files[0] == files[1]
 

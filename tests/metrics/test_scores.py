@@ -7,6 +7,7 @@ from tailwise.metrics._comparison import summarise
 from tailwise.metrics._intervals import share_interval, wilson_interval
 from tailwise.metrics._scores import score
 from tailwise.metrics._units import Cells
+from tailwise.report.wording import comparison_verdict
 
 
 def test_against_scikit_learn():
@@ -72,6 +73,9 @@ def test_a_comparison_tells_a_real_gap_from_noise():
     assert verdicts == [("top", "best"), ("near", "within noise"), ("far", "worse")]
     assert rows[0]["balanced_accuracy_std"] == pytest.approx(0.01)
     assert rows[2]["gap"] == pytest.approx(0.81 - 1.81 / 3)
+    rows = summarise(trials("a", 70, 71) + trials("b", 71, 70) + trials("c", 10, 11))
+    assert [row["verdict"] for row in rows] == ["tied", "tied", "worse"]
+    assert comparison_verdict(rows).startswith("a and b tied for the highest score")
 
 
 def test_a_comparisons_margin_adds_the_doubt_of_seeds_to_that_of_images():

@@ -23,7 +23,7 @@ def shuffled(tmp_path_factory):
 
 
 def first_paragraph(page):
-    return re.search(r'<p class="(?:warning|lead)">(.*?)</p>', page.read_text("utf-8"), re.S)[1]
+    return re.search(r'<p class="(?:warning|lead.*?)">(.*?)</p>', page.read_text("utf-8"), re.S)[1]
 
 
 def test_shuffled_labels_are_named_first_and_no_larger_model_is_advised(
@@ -35,7 +35,7 @@ def test_shuffled_labels_are_named_first_and_no_larger_model_is_advised(
         assert text.startswith(SAID)
         assert "guessing would score 33%" in text
         assert "matched to the wrong images" in text
-    assert re.findall(r"^\d\. (.*?)\.", said, re.M) == ["Check that the labels fit the pictures"]
+    assert re.findall(r"^Next: (.*?)\.", said, re.M) == ["Check that the labels fit the pictures"]
 
 
 def test_a_comparison_says_so_too(cli, shuffled, tmp_path):

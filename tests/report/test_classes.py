@@ -8,10 +8,11 @@ from browser import opened
 from helpers import picture
 from made_up_run import answer, write_run
 from PIL import Image
+from playwright.sync_api import expect
 
 from tailwise.data.manifest import Entry
 from tailwise.files import read_json
-from tailwise.report import terminal
+from tailwise.report import terminal, verdict
 from tailwise.report.findings import outcome
 from tailwise.report.pages import write_run_report
 from tailwise.report.thumbnails import thumbnails
@@ -150,7 +151,7 @@ def test_a_class_in_one_burst_needs_images_and_has_no_precision(page):
     assert first.startswith("jelly has 15 training images, which count as 1 independent example.")
     assert (row(page, "jelly")["Recall"], row(page, "jelly")["Precision"]) == ("not measurable", "")
     assert row(page, "krill")["Recall"] == "50%*"
-    assert "'krill' has at most three" in page.locator("#understated").inner_text()
+    assert "Scoring 'krill' meant holding back" in page.locator("#understated").inner_text()
 
 
 @pytest.mark.parametrize(
@@ -163,20 +164,18 @@ def test_a_rival_is_named_only_if_it_stands_out(rivals, ending):
 
 def test_bursts_conflicts_and_leaks(page, folder, capsys):
     (warning,) = page.locator(".warning").all_inner_texts()
-    assert "scores 61.2% over all classes, and 53.4% on rare" in warning
+    metrics = read_json(folder / "metrics.json")
+    fall = f"the score is {100 * metrics['balanced_accuracy'] - 61.2:.1f} points lower"
+    assert fall in warning
     assert pictures(page.locator("#burst-examples")) == ["krill"] * 10
     assert pictures(page.locator("#burst-conflicts"))[:2] == ["copepod", "krill"]
     assert len(pictures(page.locator("#burst-leaks"))) == 2
     assert "Most of its burst is krill" in page.locator("#suspects figure").first.inner_text()
 
-    metrics = read_json(folder / "metrics.json")
-    terminal.show_scores(metrics)
-    out, errors = capsys.readouterr()
-    assert ("Found 3 bursts" in out, "'krill' has" in out, "61.2%" in errors) == (True,) * 3
+    terminal.show_run(folder)
+    assert fall in capsys.readouterr().err
     metrics["bursts"]["without_leaks"]["balanced_accuracy"] = metrics["balanced_accuracy"] - 0.001
-    terminal.show_scores(metrics)
-    out, errors = capsys.readouterr()
-    assert ("include 1 with a near-copy" in out, errors) == (True, "")
+    assert verdict.leaks(metrics) is None
 
 
 def test_how_far_the_answers_can_be_trusted(page):
@@ -187,7 +186,23 @@ def test_how_far_the_answers_can_be_trusted(page):
     covered = "91% of images (medium classes 95%, rare classes 87%)"
     assert covered in page.locator("#candidates").inner_text()
     assert "do not rely on it" in page.locator("#unknown").inner_text()
-    assert "59.0% (likely 40% to 70%)" in page.get_by_text("image, 30 in all").inner_text()
+    assert "raises the score by 6.0 points" in page.get_by_text("for each burst").inner_text()
+
+
+def test_back_closes_one_view_at_a_time_and_stays_on_the_page(folder):
+    with opened(folder / "report.html", width=360) as page:
+        views, address = page.locator("dialog[open]"), page.url
+        page.locator("#weakest a").first.click()
+        views.locator("button.picture").first.click()
+        for left in (1, 0):
+            page.evaluate("history.back()")
+            expect(views).to_have_count(left)
+            assert page.url == address
+        page.locator("#weakest a").first.click()
+        views.get_by_role("button", name="Close").click()
+        page.wait_for_timeout(300)
+        page.go_back()
+        assert page.url == "about:blank"
 
 
 def test_dots_have_names_and_open_their_class(page):

@@ -55,15 +55,8 @@ def test_confused_common_classes_call_for_a_larger_backbone_on_the_same_data(tmp
 @pytest.mark.parametrize("missed", [{"it's rare": 4}, {"-1": 4, "it's rare": 1}])
 def test_weak_rare_classes_call_for_more_images(tmp_path, missed):
     steps = parsed(run_with(tmp_path / "run", missed, confidence=0.95))
-    assert [name for name, _ in steps] == [
-        "train",
-        "suggest",
-        "train",
-        "review",
-        "train",
-        "predict",
-    ]
-    larger, suggest, again, _, pool, predict = (arguments for _, arguments in steps)
+    assert " ".join(name for name, _ in steps) == "suggest train train review train predict"
+    suggest, again, larger, _, pool, predict = (arguments for _, arguments in steps)
     assert larger["backbone"] == "facebook/dinov2-base"
     assert list(suggest["find"]) == list(missed)
     assert str(again["labels"]) == str(suggest["out"])
@@ -79,5 +72,5 @@ def test_a_run_that_is_replacing_another_goes_by_its_final_name(tmp_path):
 def test_the_terminal_names_the_run_as_it_was_typed(tmp_path, monkeypatch, capsys):
     run_with(tmp_path / "my run", {})
     monkeypatch.chdir(tmp_path)
-    terminal.show_next_steps(tmp_path.joinpath("my run").relative_to(tmp_path))
+    terminal.show_run(tmp_path.joinpath("my run").relative_to(tmp_path))
     assert "tailwise predict 'my run' NEW_IMAGES" in capsys.readouterr().out

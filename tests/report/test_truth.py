@@ -59,8 +59,8 @@ def test_no_doubted_picture_is_typical(page):
 
 
 def test_counts_say_what_they_leave_out(page):
-    assert "scored on 2 of the 63 with under 20" in page.locator(".tile.few").inner_text()
-    assert "43 images. Here are the 24 clearest" in page.locator("#doubted").inner_text()
+    assert "2 of the 63 classes with under 20" in page.locator(".tile.few").inner_text()
+    assert "43 training images. These are its clearest" in page.locator("#doubted").inner_text()
     assert "burst" not in page.locator("#suspects").inner_text()
 
 

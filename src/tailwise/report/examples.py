@@ -14,11 +14,6 @@ _CANDIDATES, _SUSPECT_CANDIDATES, _SPARES = 12, 600, 3
 _arrival = count(0, -1)
 
 
-def unit_of(row: Row) -> str:
-    """Name the unit of a row of the manifest. An image with no company has none."""
-    return row.get("unit") or row["group"] or row.get("burst", "")
-
-
 @dataclass
 class Shortlist:
     """The rows of highest merit; of equals, the first."""
@@ -47,6 +42,7 @@ class Examples:
         self._bursts: dict[str, str] = {}
         self.independent = Counter[str]()  # per class: its units, and its lone training images
         self.units = 0  # over all classes, so a unit that holds several counts once
+        self.folds: set[str] = set()
         self.tested: set[str] = set()  # the paths of listed images that are in the test split
 
     def read_checked(self, rows: Iterable[Row]) -> int:
@@ -75,7 +71,8 @@ class Examples:
                 self._bursts[row["path"]] = burst
             if row["split"] == "test" and row["path"] in listed:
                 self.tested.add(row["path"])
-            unit = unit_of(row)
+            self.folds.add(str(row["fold"] or ""))
+            unit = row.get("unit") or row["group"] or burst
             if row["status"] != "ok" or row["split"] != "train" or unit in seen[label]:
                 continue
             if unit:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from tailwise.config import CIFAR_RESNETS, Options
 from tailwise.console import counted, some_of
 from tailwise.learning.learners.pooling_settings import BATCH, LEARNING_RATE, MOST_EPOCHS, QUERIES
+from tailwise.report.examples import Examples
 from tailwise.report.label_notes import ScoredSample
 from tailwise.report.shortcut_notes import shortcut_notes
 from tailwise.report.trials_table import WHOLE, chosen_on_scored_images, member_name
@@ -50,9 +51,8 @@ class Methods(NamedTuple):
     references: list[str]
 
 
-def methods_of(run: Run, units: int) -> Methods:
-    """Describe the run. Its training images count as that many independent `units`."""
-    text = " ".join([*_data(run), *_model(run), *_scoring(run, units)])
+def methods_of(run: Run) -> Methods:
+    text = " ".join([*_data(run), *_model(run), *_scoring(run)])
     references = [f"{cited}. {work}" for cited, work in _WORKS.items() if cited in text]
     return Methods(text, references)
 
@@ -154,13 +154,15 @@ def _network(options: Options) -> str:
     }[options.mode]
 
 
-def _scoring(run: Run, units: int) -> Iterator[str]:
+def _scoring(run: Run) -> Iterator[str]:
     metrics = run.metrics
     if not metrics["images"]:
         yield "No image could be held out, so its accuracy was not measured."
         return
     splits = run.details["diagnosis"]["splits"]
-    folds = len({row["fold"] for row in run.rows(run_folder.MANIFEST)} - {""})
+    examples = Examples()
+    examples.read_manifest(run.rows(run_folder.MANIFEST))
+    folds, units = len(examples.folds - {""}), examples.units
     images, source = counted(metrics["images"], "image"), metrics["evaluated_on"]
     if source == "cross-validation":
         yield (
