@@ -48,7 +48,8 @@ def test_the_change_is_on_the_same_images_and_classes(root, cli, tmp_path):
     assert len(read_rows(tmp_path / "predictions.csv")) == 240
     with opened(tmp_path / "report.html") as page:
         rare = page.locator("#change tr", has_text="Rare").inner_text().split("\t")
-        assert rare[3:] == ["better", "2", f"{before['few']:.1%}", f"{grown:.1%}"]
+        gained = f"{100 * (grown - before['few']):+.1f}"
+        assert [rare[1], *rare[3:]] == [gained, "better", "2"]
         moved = next(name for name, one in change["per_class"].items() if one["change"])
         page.locator("#moved").get_by_role("link", name=moved).click()
         assert "the change from the other model is" in page.get_by_role("dialog").inner_text()

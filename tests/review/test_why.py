@@ -20,7 +20,7 @@ def test_the_review_page_explains_the_image_under_the_cursor(site):
             page.set_viewport_size({"width": width, "height": 700})
             press(page, *keys)
             expect(page.locator("#why .map")).to_be_visible()
-            expect(page.locator("#why h3").first).to_contain_text(f"Answer: {answer['predicted']}")
+            expect(page.locator("#why h3").first).to_contain_text(f": {answer['predicted']}")
             expect(page.locator("#why .nearest img")).to_have_count(8)
             assert page.locator("#why img").evaluate_all(DRAWN)
             press(page, "a", "Escape")
