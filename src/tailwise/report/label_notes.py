@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tailwise.console import counted, some_of
-from tailwise.report.wording import listed
+from tailwise.console import counted, listed, some_of
 from tailwise.runs import run_folder
 from tailwise.runs.run import Run
 

@@ -5,13 +5,13 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from tailwise.config import CIFAR_RESNETS, Options
-from tailwise.console import counted, some_of
+from tailwise.console import counted, listed, some_of
 from tailwise.learning.learners.pooling_settings import BATCH, LEARNING_RATE, MOST_EPOCHS, QUERIES
 from tailwise.report.examples import Examples
 from tailwise.report.label_notes import ScoredSample
 from tailwise.report.shortcut_notes import shortcut_notes
 from tailwise.report.trials_table import WHOLE, chosen_on_scored_images, member_name
-from tailwise.report.wording import listed, percent, span
+from tailwise.report.wording import percent, span
 from tailwise.runs import run_folder
 from tailwise.runs.run import Run
 

@@ -5,13 +5,12 @@ A run has one score. Any other way of scoring it is given as a distance from tha
 
 from typing import Any, NamedTuple
 
-from tailwise.console import counted, some_of
+from tailwise.console import counted, listed, some_of
 from tailwise.metrics._imbalance import shot_groups
 from tailwise.report.findings import understated
 from tailwise.report.wording import (
     GROUP_NAMES,
     in_points,
-    listed,
     percent,
     points,
     points_span,

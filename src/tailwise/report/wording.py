@@ -3,7 +3,7 @@
 from pathlib import PurePath
 from typing import Any
 
-from tailwise.console import counted, some_of
+from tailwise.console import counted, listed, some_of
 from tailwise.data.manifest import SPLIT_NAMES
 
 GROUP_NAMES = {"many": "Common", "medium": "Medium", "few": "Rare"}
@@ -50,10 +50,6 @@ def prior_sentence(prior: str) -> str:
 
 def points(change: float, decimals: int = 1) -> str:
     return f"{100 * change:+z.{decimals}f}"
-
-
-def listed(phrases: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
 
 
 def in_points(size: float, decimals: int = 1) -> str:
