@@ -92,7 +92,7 @@ def test_the_review_page_names_the_genus(trees, tmp_path):
     run = shutil.copytree(trees / "run", tmp_path / "run")
     with served(Project.open(run, None, DataOptions()), None, 0, "cpu") as (site.link, _):
         oaks = site.items("members", name="Quercus_alba")
-        taxa = [site.ask("about", id=oak["id"])["taxa"][oak["id"]] for oak in oaks[:5]]
+        taxa = [site.ask("about", id=o["id"], guesses=o["guesses"])["taxon"] for o in oaks[:5]]
         assert {one["taxon"] for one in taxa if one} == {"Quercus"}
         assert "the genus Quercus" in site.ask("explain", id=oaks[0]["id"])["summary"][0]
 

@@ -97,4 +97,4 @@ def test_a_visit_at_a_time_until_no_error_is_left(card):
             assert check["errors"] > 0
             for item in items:
                 card.label(item, TRIGGERS[int(item["name"][0])])
-        assert first_screen(card) == (check | {"checked": 18, "errors": 0, "together": False}, [])
+        assert first_screen(card) == (check | {"checked": 18, "errors": 0, "visit": None}, [])

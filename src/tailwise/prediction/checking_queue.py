@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from tailwise.answers.checking_order import checking_order, errors_left
+from tailwise.answers.records import RANKS
 from tailwise.arrays import Floats, Indices, Mask
 from tailwise.config import NONE
+from tailwise.data.capture.index import Capture, CaptureIndex
 from tailwise.data.inputs import Inputs
 from tailwise.files import PathLike
 from tailwise.prediction.input_answers import InputAnswers
@@ -28,11 +30,14 @@ class CheckingQueue:
 
     classes: list[str]
     class_sizes: Indices
+    background: str | None
+    subjects: dict[int, list[str]]  # the answer of each unit of several images, and its `also`
+    captures: CaptureIndex  # of the whole pool
     locations: list[str]
+    places: Indices  # in `captures`
     units: Indices  # the number of each image's burst, visit or group
-    answers: Indices  # places in `classes`
-    confidence: Floats
-    background: str | None = None
+    guesses: Indices  # a row of places in `classes`: the answer, then the runners-up
+    confidences: Floats  # of the guesses
 
     @classmethod
     def of(
@@ -46,16 +51,35 @@ class CheckingQueue:
         model, names = predictor.model, dict[str, int]()
         numbers = {name: number for number, name in enumerate(model.classes)}
         options = PredictOptions(labels=NONE, gap=gap)
-        locations, rows = [], []
+        locations, rows, ranks = [], [], RANKS[: len(model.classes)]
         with InputAnswers(run, predictor, pool, options, grouped=True) as answers:
-            for job, record in answers.images():
+            for place, (job, record) in enumerate(answers.images()):
                 if record["status"] == "ok":
                     unit = names.setdefault(record["group"], len(names))
+                    guesses = [numbers[record[f"predicted{rank}"]] for rank in ranks]
+                    rows.append((place, unit, guesses, [record[f"confidence{r}"] for r in ranks]))
                     locations.append(job.location)
-                    rows.append((unit, numbers[record["predicted"]], record["confidence"]))
-        table = np.array(rows, [("unit", "i8"), ("answer", "i8"), ("confidence", "f4")])
-        columns = table["unit"], table["answer"], table["confidence"]
-        return cls(model.classes, np.array(model.counts), locations, *columns, model.background)
+            assert answers.groups is not None
+            subjects = {
+                names[group["group"]]: [group["predicted"], *(group["also"] or ())]
+                for group in answers.groups.records()
+                if group["images"] > 1 and group["group"] in names
+            }
+        width = (len(ranks),)
+        table = np.array(rows, [("", "i8"), ("", "i8"), ("", "i8", width), ("", "f4", width)])
+        about = model.classes, np.array(model.counts), model.background, subjects, answers.captures
+        return cls(*about, locations, *(table[column] for column in table.dtype.names or ()))
+
+    @property
+    def answers(self) -> Indices:
+        return self.guesses[:, 0]
+
+    @property
+    def confidence(self) -> Floats:
+        return self.confidences[:, 0]
+
+    def capture(self, image: int) -> Capture:
+        return self.captures[self.places[image]]
 
     def order(self, labels: Mapping[int, str]) -> Indices:
         """The units that are not wholly checked, the most worthwhile first."""
@@ -63,7 +87,10 @@ class CheckingQueue:
         return checking_order(self.units, self.confidence, sizes, self._marked([*labels]))
 
     def members(self, unit: int) -> Indices:
-        return np.flatnonzero(self.units == unit)
+        """Return a unit's images, in the order in which they were taken."""
+        images = np.flatnonzero(self.units == unit)
+        places = self.places[images]
+        return images[np.lexsort((self.captures.files[places], self.captures.seconds[places]))]
 
     def errors_left(self, labels: Mapping[int, str]) -> float:
         wrong = [at for at, label in labels.items() if label != self.classes[self.answers[at]]]

@@ -35,7 +35,7 @@ def thumbnails(
 
     def fitted(path: str) -> str | None:
         try:
-            image = _close_up(path, boxes[path], side) if path in boxes else load_image(path, side)
+            image = close_up(path, boxes[path], side) if path in boxes else load_image(path, side)
         except UnreadableImage:
             return None
         size = side
@@ -54,13 +54,18 @@ def subject_box(row: Mapping[str, Any]) -> list[int] | None:
     return [int(value or 0) for value in values] if all(values[2:]) else None
 
 
-def _close_up(path: str, box: list[int], side: int) -> Image.Image:
+def is_small(box: list[int], size: tuple[int, int]) -> bool:
+    """Return whether a subject is worth enlarging, in an image of this size."""
+    return _MARGIN * max(box[2:]) <= _LARGEST_SUBJECT * max(size)
+
+
+def close_up(path: str, box: list[int], side: int) -> Image.Image:
     """Return the subject enlarged, with the whole image and the subject's place in a corner."""
     image, size = decode(path, 4 * side)
     low, sides = np.reshape(box, (2, 2)) * image.width / size[0]
-    if (length := _MARGIN * sides.max()) > _LARGEST_SUBJECT * max(image.size):
+    if not is_small(box, size):
         return image
-    length = min(length, *image.size)
+    length = min(_MARGIN * sides.max(), *image.size)
     start = (low + (sides - length) / 2).clip(0, np.subtract(image.size, length))
     near = image.resize((side, side), Image.Resampling.BICUBIC, (*start, *(start + length)))
     shrinking = _INSET * side / max(image.size)

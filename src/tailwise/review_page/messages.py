@@ -37,6 +37,13 @@ def changes_in(asked: Json) -> list[Change]:
     ]
 
 
+def guesses_in(asked: Json) -> list[Json]:
+    return [
+        {"name": field(one, "name", str), "confidence": field(one, "confidence", float | int)}
+        for one in field(asked, "guesses", list, [])
+    ]
+
+
 def _why(change: Json) -> str:
     return " ".join(field(change, "why", str, "")[:_LONGEST_NAME].split())
 

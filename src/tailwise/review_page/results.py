@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from tailwise.answers.records import SUBJECT_FIELDS
 from tailwise.collection.labels.renames import moved_classes
 from tailwise.config import Options
 from tailwise.console import counted
 from tailwise.data.manifest import Entry
 from tailwise.data.split import unit_numbers
 from tailwise.metrics._change import paired_change
+from tailwise.report.chance import chance_warning
 from tailwise.report.findings import suspects
 from tailwise.report.wording import class_changes, group_changes, percent
 from tailwise.review_page.messages import Json
@@ -22,8 +24,8 @@ from tailwise.runs.run import Run
 
 NO_MODEL = "There is no model yet. Label some images, and then press Retrain."
 _VERDICTS = {
-    "better": "This model is better than the one before",
-    "worse": "This model is worse than the one before",
+    "better": "This model is better than {}",
+    "worse": "This model is worse than {}",
     "within noise": "The change is within noise",
 }
 
@@ -47,6 +49,8 @@ class Results:
             (opened.data, opened.options.shots) if opened else ("", Options.shots)
         )
         self.warnings = opened.details["diagnosis"]["warnings"] if opened else []
+        self.chance = chance_warning(opened.metrics) if opened else None
+        self._trained_at = int(self.id.rpartition("-")[2] or 0)
         self._entries = [entry for entry in entries if not entry.reason]
         self._named = {key: e for e in self._entries for key in (e.digest, e.path) if key}
         self._counts = Counter(e.label for e in self._entries if e.split == "train")
@@ -56,6 +60,8 @@ class Results:
             for row in (opened.rows(run_folder.PREDICTIONS) if opened else ())
             if row["path"] in self._named
         }
+        first = next(iter(opened.rows(run_folder.PREDICTIONS) if opened else ()), {})
+        self.looks_closer = SUBJECT_FIELDS[0] in first
         doubted = suspects(opened.rows(run_folder.HELD_OUT) if opened else ())
         # Each image whose label the run doubts, with its answer. The clearest come first.
         self.doubts = [
@@ -70,10 +76,16 @@ class Results:
             if score is None
             else f"Over all classes that could be scored, its recall is {percent(score)}."
         )
-        return {"verdict": verdict, "basis": "", "groups": [], "classes": [], "first": True}
+        said = {"verdict": verdict, "basis": "", "groups": [], "classes": []}
+        return said | {"first": True, "chance": self.chance}
 
     def since(self, before: "Results") -> Json:
         """What changed, on the images that both runs scored without having trained on them."""
+        went_back = self._trained_at < before._trained_at
+        other = "the newer one" if went_back else "the one before"
+        return self._change(before, other) | {"went_back": went_back, "chance": self.chance}
+
+    def _change(self, before: "Results", other: str) -> Json:
         # The earlier model is judged by today's classes, so that a merge is no gain.
         labels = {entry.digest: entry.label for entry in self._entries}
         renamed = moved_classes(((e.digest, e.label) for e in before._entries), labels)
@@ -85,7 +97,7 @@ class Results:
         shared = [e for e in scored if e.digest in answers and e.label in numbers]
         new = [self._new_class(name, scored) for name in sorted(self._counts.keys() - numbers)]
         if not shared:
-            verdict = "No image was scored by both this model and the one before."
+            verdict = f"No image was scored by both this model and {other}."
             return {"verdict": verdict, "basis": "", "groups": [], "classes": new}
 
         change = paired_change(
@@ -101,8 +113,8 @@ class Results:
         moved = dict(class_changes(change))
         return {
             "verdict": (
-                f"{_VERDICTS[overall['verdict']]}: over all classes, recall went from "
-                f"{percent(overall['before'])} to {percent(overall['after'])}."
+                f"{_VERDICTS[overall['verdict']].format(other)}: over all classes, recall went "
+                f"from {percent(overall['before'])} to {percent(overall['after'])}."
             ),
             "basis": (
                 f"Both were scored on the same {counted(len(shared), 'held-out image')}, with "

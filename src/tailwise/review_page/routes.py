@@ -18,14 +18,17 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from tailwise.data.images import UnreadableImage, load_image
+from tailwise.data.paths.locations import clip_of
 from tailwise.data.tables.spreadsheet import ERROR
 from tailwise.errors import TailwiseError, first_line
+from tailwise.report.thumbnails import close_up
 from tailwise.review_page import queues
 from tailwise.review_page.checking import TABLES, Checking
 from tailwise.review_page.explaining import Explaining
 from tailwise.review_page.guards import Guard
 from tailwise.review_page.label_book import LabelBook
-from tailwise.review_page.messages import Json, changes_in, field, label_in, texts
+from tailwise.review_page.messages import Json, changes_in, field, guesses_in, label_in, texts
+from tailwise.review_page.playback import playable
 from tailwise.review_page.retraining import Retraining
 from tailwise.review_page.searching import Searching
 
@@ -53,7 +56,8 @@ def application(
         book.follow(retrainer.run)
         labels = book.state(asked.get("revision"), texts(asked, "watched"))
         parts = {"file": file, "training": training, "search": searching.state()}
-        return about | labels | parts | {"model": book.run.id, "errors": ERROR.pattern}
+        model = {"model": book.run.id, "closer": book.run.looks_closer}
+        return about | labels | parts | model | {"errors": ERROR.pattern}
 
     def rename(asked: Json) -> Json:
         if (new := label_in(asked, "to")) == "" or not (old := label_in(asked, "from")):
@@ -85,8 +89,14 @@ def application(
         return book.collection[book.number_of(id)].path
 
     def about_image(asked: Json) -> Json:
-        found = queues.about(book, field(asked, "id", str), texts(asked, "classes"))
-        return found | {"taxa": {f["id"]: explaining.taxon(f["guesses"]) for f in found["burst"]}}
+        """The taxon is worked out from the `guesses` that the page shows, so that they agree."""
+        id = field(asked, "id", str)
+        found = queues.about(book, id, texts(asked, "classes"))
+        return found | {
+            "taxon": explaining.taxon(guesses_in(asked)),
+            "subject": explaining.subject(location_of(id)) if book.run.looks_closer else None,
+            "clip": bool(clip_of(location_of(id))),
+        }
 
     def queue(asked: Json) -> Json:
         passed = {n for id in texts(asked, "passed") if (n := book.find(id)) is not None}
@@ -123,7 +133,13 @@ def application(
     def image(request: Request) -> Response:
         if not (side := _SIDES.get(request.query_params.get("side", "320"))):
             raise HTTPException(400, f"The side must be {' or '.join(_SIDES)}.")
-        return _picture(location_of(request.path_params["id"]), side)
+        location = location_of(request.path_params["id"])
+        # Its value is the model's id, so that a browser keeps no picture of an earlier model's.
+        is_closer = request.query_params.get("closer") and book.run.looks_closer
+        return _picture(location, side, explaining.subject(location) if is_closer else None)
+
+    def clip(request: Request) -> Response:
+        return Response(playable(location_of(request.path_params["id"])), media_type="video/webm")
 
     def table(request: Request) -> Response:
         if (name := request.path_params["name"]) not in TABLES:
@@ -137,6 +153,7 @@ def application(
     guarded = [
         Route("/api/{name}", call, methods=["POST"]),
         Route("/image/{id}", image),
+        Route("/clip/{id}", clip),
         Route("/table/{name}", table),
         Mount("/static", StaticFiles(directory=_STATIC)),
     ]
@@ -161,10 +178,10 @@ async def _body(request: Request) -> Json:
     return asked
 
 
-def _picture(location: str, side: int) -> Response:
+def _picture(location: str, side: int, subject: list[int] | None) -> Response:
     """Decoded as for the model, so the page shows any format, and never sends a file as it is."""
     try:
-        picture = load_image(location, side)
+        picture = close_up(location, subject, side) if subject else load_image(location, side)
     except UnreadableImage as error:
         raise HTTPException(404, error.reason) from error
     picture.thumbnail((side, side))

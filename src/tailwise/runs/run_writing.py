@@ -230,6 +230,8 @@ def _duplicate(source: Path, target: Path) -> None:
         os.link(source, target)
     except OSError:  # memory sticks and some network disks have no hard links
         shutil.copyfile(source, target)
+        # A model's date tells the review page which of two is the newer.
+        os.utime(target, ns=(source.stat().st_mtime_ns,) * 2)
 
 
 def _delete(files: Iterable[Path], folder: Path) -> None:

@@ -54,6 +54,23 @@ def frame_at(file: IO[bytes], time: float) -> Image.Image:
     raise Refused(f"the clip has no frame at {time:g} seconds")
 
 
+def frames_between(
+    file: IO[bytes], begin: float, end: float, step: float, side: int
+) -> Iterator[tuple[Image.Image, float]]:
+    """Yield upright frames and their times, at most one each `step`, and shrunk to fit `side`."""
+    with _opened(file) as stream:
+        check_size(stream.width * stream.height)
+        start, due = stream.start_time or 0, begin
+        if begin:
+            stream.container.seek(start + int(begin / stream.time_base), stream=stream)
+        for frame, at in _timed_frames(stream, start):
+            if at >= end:
+                return
+            if at >= due - _ROUNDING:
+                due = at + step
+                yield _picture(frame, stream, min(1, side / max(frame.width, frame.height))), at
+
+
 def frame_rate(times: Sequence[float]) -> float:
     """Return the mean rate of frames that begin at these times, or 0 if there are none."""
     return round(max(1, len(times) - 1) / (times[-1] or 1), 6) if times else 0.0
@@ -140,10 +157,10 @@ def _timed_frames(stream: Any, start: int) -> Iterator[tuple[Any, float]]:
             yield frame, float((frame.pts - start) * stream.time_base)
 
 
-def _picture(frame: Any, stream: Any) -> Image.Image:
+def _picture(frame: Any, stream: Any, scale: float = 1) -> Image.Image:
     if frame.is_corrupt:
         raise Refused("damaged (part of the frame is lost)")
-    width = round(frame.width * (stream.sample_aspect_ratio or 1))
-    check_size(width * frame.height)
-    image: Image.Image = frame.to_image(width=width, height=frame.height)
+    width = round(scale * frame.width * (stream.sample_aspect_ratio or 1))
+    check_size(width * (height := round(scale * frame.height)))
+    image: Image.Image = frame.to_image(width=width, height=height)
     return image.rotate(frame.rotation, expand=True) if frame.rotation else image

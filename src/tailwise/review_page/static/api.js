@@ -42,17 +42,28 @@ export async function ask(route, body = {}, milliseconds = 0) {
   return JSON.parse(answer);
 }
 
-export async function download(route, name) {
+export async function blobOf(route) {
   const response = await fetch(`/${token}/${route}`).catch(() => Promise.reject(new Failure(NO_SERVER)));
   if (!response.ok) throw new Failure(await response.text());
-  make("a", { href: URL.createObjectURL(await response.blob()), download: name }).click();
+  return response.blob();
 }
 
-export function picture(id, full = false) {
+export async function download(route, name) {
+  make("a", { href: URL.createObjectURL(await blobOf(route)), download: name }).click();
+}
+
+function imageAt(id, query) {
   const image = make("img", { alt: "", draggable: "false" });
-  image.src = `/${token}/image/${id}?side=${full ? FULL_SIZE : THUMBNAIL}`;
+  image.src = `/${token}/image/${id}?${query}`;
   return image;
 }
+
+export const fullSize = (id) => imageAt(id, `side=${FULL_SIZE}`);
+
+// The subject enlarged, with the whole image in a corner. Where the model finds none, it is the whole image.
+export const closeUp = (id) => imageAt(id, `side=${THUMBNAIL}&closer=${store.server.model}`);
+
+export const picture = (id) => (store.server.closer && !store.wholeFrames ? closeUp(id) : imageAt(id, `side=${THUMBNAIL}`));
 
 let preloading = [];
 

@@ -1,9 +1,9 @@
 // The grid: images under their proposed class, a cursor and a selection.
 
 import { picture, preload } from "./api.js";
-import { $, counted, fill, make, percent } from "./dom.js";
-import { lead, measure, pack } from "./layout.js";
-import { emit, isOpen, labelOf, on, pendingFor, skippedHere, store } from "./store.js";
+import { $, confidence, counted, fill, make } from "./dom.js";
+import { inOrder, lead, measure, pack } from "./layout.js";
+import { emit, isOpen, labelOf, on, pendingFor, skippedHere, store, visitFrames } from "./store.js";
 
 const GAP = 10; // what board.css puts beside a picture
 const LONG_CAPTION = 26;
@@ -23,24 +23,37 @@ export const groupOf = (item) => cards.filter((card) => card.group.items.include
 export const isLoading = () => cards.some((card) => !card.image.complete);
 export const isVisible = (item) => cards.find((card) => card.item === item)?.image.naturalWidth > 0;
 
-export function draw(keepPlace = false) {
-  const here = keepPlace && current();
-  const trim = parseInt(getComputedStyle(board).getPropertyValue("--trim"));
-  const grids = SIZES.slice(size).map((wanted) => measure(board.clientWidth, board.clientHeight, wanted, GAP, trim));
-  // The few frames of a burst are shown as large as they fit.
-  const { columns, rows, side } = (store.check && grids.findLast(holdsAll)) || grids[0];
+// A visit may take several screens. The one that is drawn has the cursor, or else the first frame to decide.
+export function draw(keepPlace = false, here = keepPlace && current()) {
+  const frames = visitFrames();
+  board.classList.toggle("visit", frames.length > 0);
+  here ||= frames.find(isOpen);
+  const { columns, rows, side } = grid();
   board.style.setProperty("--columns", columns);
   board.style.setProperty("--side", `${side}px`);
+  const room = columns * rows;
+  const first = room * Math.floor(Math.max(0, frames.indexOf(here)) / room);
+  const laid = frames.length ? inOrder(frames.slice(first, first + room), columns) : pack(store.groups, columns, rows);
   cards = [];
-  fill(board, pack(store.groups, columns, rows).map((strips, row) => make("div.row", strips.map((one) => strip(one, row)))));
+  fill(board, laid.map((strips, row) => make("div.row", strips.map((one) => strip(one, row)))));
   cursor = Math.max(0, shown().indexOf(here));
   if (!keepPlace) selected.clear();
   emit("marks");
-  const upcoming = store.groups.flatMap((group) => group.items).filter((item) => !shown().includes(item));
-  Promise.allSettled(cards.map((card) => card.image.decode())).then(() => preload(upcoming.map((item) => item.id)));
+  const upcoming = frames.length ? frames.slice(first, first + 3 * room) : store.groups.flatMap((group) => group.items);
+  const ahead = upcoming.filter((item) => !shown().includes(item)).map((item) => item.id);
+  Promise.allSettled(cards.map((card) => card.image.decode())).then(() => preload(ahead));
+}
+
+// Answers that are being checked are shown as large as they fit, and a visit's frames a size larger than others.
+function grid() {
+  const trim = parseInt(getComputedStyle(board).getPropertyValue("--trim"));
+  const sizes = SIZES.slice(Math.min(SIZES.length - 1, visitFrames().length ? size + 1 : size));
+  const grids = sizes.map((wanted) => measure(board.clientWidth, board.clientHeight, wanted, GAP, trim));
+  return (store.check && grids.findLast(holdsAll)) || grids[0];
 }
 
 function holdsAll({ columns, rows }) {
+  if (visitFrames().length) return visitFrames().length <= columns * rows;
   const count = (parts) => parts.flatMap((part) => part.items).length;
   return count(pack(store.groups, columns, rows).flat()) === count(store.groups);
 }
@@ -65,17 +78,23 @@ function strip({ group, part, column, items }, row) {
   return node;
 }
 
+function badge(item) {
+  if (item.answer) return (item.clock || item.clip) && make("span.clock", item.clip && "▶ ", item.clock);
+  return item.burst > 1 && make("span.burst", `×${item.burst}`);
+}
+
 function card(item, group, row, column) {
   const image = picture(item.id);
   const index = cards.length;
   const node = make(
     "figure.card",
     { id: `card-${index}`, role: "option", "data-name": item.name, title: `${item.name}\n${item.why}` },
-    make("div", image, item.burst > 1 && !store.check && make("span.burst", `×${item.burst}`), item.strange && group.label && make("span.strange", "new?")),
+    make("div", image, badge(item), item.strange && group.label && make("span.strange", "new?")),
     make("figcaption"),
   );
   // The model itself prefers another class to the one that the image is under.
-  node.classList.toggle("contested", Boolean(group.label) && Boolean(item.other) && (Boolean(item.rival) || item.other === item.guesses[0]));
+  const contested = group.label && item.other && (item.rival || item.other === item.guesses[0]);
+  node.classList.toggle("contested", Boolean(contested));
   node.onclick = (event) => click(index, event);
   node.ondblclick = () => emit("enlarge");
   image.onerror = () => node.classList.add("unreadable");
@@ -95,7 +114,8 @@ export function standing(item) {
   if (item.rival) return ["open", `or ${item.rival}`];
   // The model shares its confidence among the known classes, so it says nothing of a new one.
   if (!item.proposed || item.strange) return ["open", `${item.proposed ? "or" : "nearest:"} ${item.other.name}`];
-  return ["open", `or ${item.other.name} ${percent(item.other.confidence)}`];
+  if (item.answer === item.proposed) return ["open", `${confidence(item.guesses[0].confidence)}, or ${item.other.name}`];
+  return ["open", `or ${item.other.name} ${confidence(item.other.confidence)}`];
 }
 
 function paint() {
@@ -132,23 +152,27 @@ export function deselect() {
 
 export function pointAt(item) {
   if (shown().includes(item)) cursor = shown().indexOf(item);
+  else if (visitFrames().includes(item)) return draw(false, item);
   emit("marks");
 }
+
+// The frame of the visit just before this screen, for -1, or just after it.
+export const beyond = (way) => visitFrames()[visitFrames().indexOf(shown().at(way < 0 ? 0 : -1)) + way];
 
 export function move(across, down, extending = false) {
   const from = cards[cursor];
   if (!from) return;
   const distance = (card) => Math.abs(card.column - from.column);
   const inRow = cards.filter((card) => card.row === from.row + down).sort((a, b) => distance(a) - distance(b));
-  const to = (down ? inRow[0] : cards[cursor + across]) ?? from;
-  if (extending) selectTo(cards.indexOf(to));
-  pointAt(to.item);
+  const to = down ? inRow[0] : cards[cursor + across];
+  if (extending) selectTo(cards.indexOf(to ?? from));
+  pointAt(to?.item ?? (!extending && beyond(across + down)));
 }
 
 // After a decision, the cursor goes on to the next image that still needs one.
-export function moveOn() {
+export function moveOn(among = shown()) {
   selected.clear();
-  pointAt(shown().slice(cursor).find(isOpen));
+  pointAt(among.slice(among.indexOf(current())).find(isOpen));
 }
 
 export function zoom(step) {

@@ -1,9 +1,11 @@
 // Checking the model's answers: how many errors are left, and the table that results.
 
 import { download } from "./api.js";
+import * as board from "./board.js";
 import { $, counted, fill, keyed, make, number } from "./dom.js";
 import { allSaved } from "./saving.js";
-import { store } from "./store.js";
+import { on, store } from "./store.js";
+import * as visit from "./visit.js";
 
 const dialog = $("#download");
 
@@ -16,9 +18,23 @@ export function errorsLeft() {
 export const progress = () => `Checked: ${number(store.check.checked)} of ${counted(store.check.images, "image")}.`;
 
 export function hint() {
-  const { together, unit } = store.check;
-  const shown = together ? `These frames are one ${unit}.` : "The likeliest errors come first.";
+  const shown = store.check.visit ? `These frames are one ${store.check.unit}.` : "The likeliest errors come first.";
   return `${progress()} ${shown} Fix the ones under a wrong name, then accept the rest.`;
+}
+
+export function describeVisit() {
+  $("#visit").hidden = !store.check?.visit;
+  if ($("#visit").hidden) return;
+  $("#visit h3").textContent = $("#visit h3").title = visit.heading();
+  $("#visit p").textContent = $("#visit p").title = visit.answer();
+}
+
+function showPosition() {
+  if (!store.check?.visit) return;
+  const [earlier, position, later] = $("#visit nav").children;
+  position.textContent = visit.position();
+  [earlier.disabled, later.disabled] = [!board.beyond(-1), !board.beyond(1)];
+  earlier.hidden = later.hidden = earlier.disabled && later.disabled;
 }
 
 async function fetchTable(table, name) {
@@ -49,3 +65,5 @@ export function offerTables() {
   dialog.showModal();
   dialog.querySelector(".buttons > :last-child").focus();
 }
+
+on("marks", showPosition);

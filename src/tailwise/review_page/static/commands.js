@@ -20,6 +20,11 @@ function turn() {
   if (name && store.server.pool) queues.open({ kind: kind === "class" ? "members" : "class", name });
 }
 
+function toggleWholeFrames() {
+  store.wholeFrames = !store.wholeFrames;
+  board.draw(true);
+}
+
 function unskip() {
   skippedHere().clear();
   queues.open();
@@ -37,12 +42,15 @@ const ON_IMAGES = {
   clear: ["Backspace Delete", "Take back", "Take back its label", deciding.takeBack],
   like: ["M 5", "More like this", "Find more images like it", deciding.moreLikeThis],
   view: ["F", "Full size", "Show it at full size, with its path and its burst", viewer.toggle],
+  play: ["P", "Play the clip", "Play the clip that it is a frame of", viewer.play],
   why: ["W", "Why?", "Show where the model finds its evidence, and the nearest training images", () => why.show(viewer.frame() ?? board.current())],
 };
 const ON_SCREEN = {
   screen: ["Enter", "", "Accept the rest of the screen, or the selection", deciding.acceptScreen],
-  whole: ["B", "", "When checking answers, give one class to the rest of the burst, and go on", deciding.labelWholeBurst],
-  pass: ["Shift+Enter", "Skip the rest", "Skip the rest of the screen", () => deciding.leaveScreen()],
+  whole: ["B", "", "When checking answers, give your correction to the whole visit, and go on", deciding.labelVisit],
+  earlier: ["PageUp", "", "", () => board.pointAt(board.beyond(-1))],
+  later: ["PageDown", "", "", () => board.pointAt(board.beyond(1))],
+  pass: ["Shift+Enter", "Skip the rest", "Skip the rest of the screen, or of the visit", deciding.skipTheRest],
   select: ["Space", "Select", "Select it. A click does too, and Shift with an arrow selects a run", () => board.toggle([board.current()].filter(Boolean))],
   group: ["G", "", "Select its whole group", () => board.toggle(board.groupOf(board.current()))],
   all: ["Ctrl+A", "", "Select the whole screen", () => board.toggle(board.shown())],
@@ -71,6 +79,7 @@ const ANYWHERE = {
   rename: ["C", "Rename or merge", "Rename a class, or merge it into another", renaming.show],
   tables: ["E", "", "When checking answers, download the table", checking.offerTables],
   turn: ["T", "", "In one class, turn between the pool and its labelled images", turn],
+  frames: ["V", "Whole frames", "Turn between whole frames and enlarged subjects, if the model looks closer", toggleWholeFrames],
   larger: ["+ =", "", "Larger pictures", () => board.zoom(1)],
   smaller: ["-", "", "Smaller pictures, and more of them", () => board.zoom(-1)],
   retrain: ["R", "", "Retrain, or see what the last training changed", training.show],
@@ -130,14 +139,14 @@ export function install() {
   fill($("#queues"), buttons("suggested doubtful new class"), button("like", "5"), buttons("mine check clusters names search rename"));
   fill(
     $("footer"),
-    make("div.keys", buttons("accept other relabel make repeat out skip clear select view why brighten like undo")),
+    make("div.keys", buttons("accept other relabel make repeat out skip clear select view play why brighten like undo")),
     make("div.onward", button("whole"), button("pass", "⇧ Enter"), keyed("Enter", "", { class: "primary", "data-command": "screen" })),
   );
   fill(
     $("#viewer .keys"),
     make("span.arrows", make("kbd", "←"), make("kbd", "→"), " Images"),
     make("span.arrows.frames", make("kbd", "↑"), make("kbd", "↓"), " Frames"),
-    buttons("accept other relabel make out skip clear burst why brighten like undo close"),
+    buttons("accept other relabel make out skip clear burst play why brighten like undo close"),
   );
   const rows = [["←↑↓→", "", "Move"], ...Object.values(ALL), ["1–9", "", "Open a queue"]].filter(([, , words]) => words);
   fill($("#help dl"), rows.map(([keys, , words]) => make("div", make("dt", make("kbd", firstKey(keys))), make("dd", words))));

@@ -5,8 +5,9 @@ import { counted, tell } from "./dom.js";
 import { pick } from "./picker.js";
 import * as queues from "./queues.js";
 import { reverse, save } from "./saving.js";
-import { emit, isListing, isOpen, labelOf, on, skippedHere, store } from "./store.js";
+import { emit, isListing, isOpen, labelOf, on, propose, skippedHere, store, visitFrames } from "./store.js";
 import * as viewer from "./viewer.js";
+import * as visit from "./visit.js";
 
 const SURE = 0.5;
 
@@ -21,27 +22,37 @@ export function targets() {
   return board.selection().length ? board.selection() : [board.current()].filter(Boolean);
 }
 
-// One step of undo: new labels for some images, and others skipped.
-function decide(labels, skips = []) {
+// One step of undo: new labels for some images, others skipped, and `offers` of another class to frames of a visit.
+function decide(labels, skips = [], offers = []) {
   const changes = labels
     .map(([item, label]) => ({ item, label, was: labelOf(item) }))
     .filter((change) => change.label !== change.was);
   const skipped = skips.filter((item) => !skippedHere().has(item.id));
-  if (changes.length || skipped.length) undone.length = 0;
-  take({ view: store.view, groups: store.groups, check: store.check, changes, skipped });
+  const offered = offers.map(([item, label]) => ({ item, label, was: item.proposed }));
+  if (changes.length || skipped.length || offered.length) undone.length = 0;
+  take({ view: store.view, groups: store.groups, check: store.check, changes, skipped, offered });
 }
 
 function take(step) {
-  const { changes, skipped } = step;
-  if (changes.length || skipped.length) history.push(step);
+  const { changes, skipped, offered } = step;
+  if (changes.length || skipped.length || offered.length) history.push(step);
   for (const item of skipped) skippedHere().add(item.id);
   save(changes);
+  offer(offered, "label");
   emit("marks");
 }
 
+function offer(offered, side) {
+  for (const one of offered) propose(one.item, one[side]);
+  if (offered.length) board.draw(true);
+}
+
+const firstOf = (step) => step.changes[0]?.item ?? step.skipped[0] ?? step.offered[0]?.item;
+
 function decideAndMoveOn(labels, skips) {
   decide(labels, skips);
-  if (!viewer.frame() || viewer.frame() === board.current()) board.moveOn();
+  if (viewer.frame() && visitFrames().length) board.moveOn(visitFrames());
+  else if (!viewer.frame() || viewer.frame() === board.current()) board.moveOn();
 }
 
 export function give(label, items = targets()) {
@@ -95,6 +106,8 @@ export function relabel(items = targets(), making = false) {
 }
 
 export function labelBurst() {
+  if (visitFrames().length) return labelVisit();
+  if (store.check) return acceptFrame();
   const frame = viewer.frame();
   const label = labelOf(frame) || frame.proposed;
   const others = store.frames.filter((item) => item !== frame && isOpen(item) && !item.given);
@@ -107,29 +120,38 @@ export function labelBurst() {
   else relabel(frames);
 }
 
-// While one burst fills the screen: the framed image's label, the last one given, or its answer.
-export function classForBurst() {
-  const item = board.current();
-  if (!store.check?.together || !item) return "";
-  const last = history.findLast((step) => step.groups === store.groups && step.changes[0]?.label)?.changes[0];
-  return labelOf(item) || (last && labelOf(last.item)) || item.proposed;
+// The class that B would give, and the answers that have been corrected to it. It is the framed image's label, or
+// the last correction in this visit, or the visit's own answer.
+function classForVisit() {
+  const changes = history.filter((step) => step.groups === store.groups).flatMap((step) => step.changes);
+  const last = changes.findLast(({ item }) => labelOf(item) && labelOf(item) !== item.answer);
+  const label = labelOf(board.current()) || (last && labelOf(last.item)) || store.check.visit.answers[0];
+  return [label, visitFrames().filter((item) => labelOf(item) === label).map((item) => item.answer)];
 }
 
-// A subject comes and goes, so the frames that the model finds empty beside it stay so.
-export function keptAsBackground() {
-  const { background } = store.check;
-  const mixed = classForBurst() !== background && board.shown().some((item) => item.proposed !== background);
-  return acceptable().filter((item) => mixed && item.proposed === background);
-}
+export const labelVisitWould = () => (visit.openFrames().length && board.current() ? visit.describeReach(...classForVisit()) : "");
 
-export function labelWholeBurst() {
-  const label = classForBurst();
-  if (!label) return;
-  if (board.isLoading()) return tell("Some pictures are still loading.");
-  const frames = acceptable().filter(board.isVisible);
-  const kept = keptAsBackground();
-  tell(`Labelled ${counted(frames.length, "frame")}. Undo takes that back.`);
-  leaveScreen(frames.map((item) => [item, kept.includes(item) ? item.proposed : label]));
+// Every frame in reach is put under the class, but only those in sight are saved. The rest come on the next screens.
+export function labelVisit() {
+  if (!labelVisitWould()) return;
+  const enlarged = viewer.frame();
+  if (!enlarged && board.isLoading()) return tell("Some pictures are still loading.");
+  const [label, corrected] = classForVisit();
+  const { changed, spared } = visit.reach(label, corrected);
+  const inSight = enlarged ? [enlarged] : board.shown().filter(board.isVisible);
+  const settled = inSight.filter((item) => isOpen(item) && !spared.includes(item));
+  const labels = settled.map((item) => [item, changed.includes(item) ? label : item.proposed]);
+  const offers = changed.map((item) => [item, label]);
+  const doubted = spared.filter((item) => board.shown().includes(item));
+  if (!enlarged && !doubted.length) {
+    tell(`Labelled ${counted(labels.length, "frame")}. Undo takes that back.`);
+    return leaveScreen(labels, offers);
+  }
+  viewer.close();
+  for (const item of doubted) item.sparedFrom = label;
+  decide(labels, [], offers);
+  board.pointAt(doubted[0]);
+  if (doubted.length) tell(`Is the ${visit.classesOf(doubted)} right? It was left for you to decide.`);
 }
 
 export function skip() {
@@ -167,11 +189,18 @@ export function acceptScreen() {
   relabel(board.groupOf(first).filter(isOpen), store.view.kind === "new");
 }
 
-export function leaveScreen(labels = []) {
+// A visit is left only when each of its frames has been on a screen.
+function leaveScreen(labels, offers = []) {
   const labelled = labels.map(([item]) => item);
-  const passed = (item) => isListing() || (store.view.kind === "doubtful" && item.saved !== null) || (isOpen(item) && !labelled.includes(item));
-  decide(labels, board.shown().filter(passed));
-  queues.open();
+  const isListed = (item) => isListing() || (store.view.kind === "doubtful" && item.saved !== null);
+  decide(labels, board.shown().filter((item) => isListed(item) || (isOpen(item) && !labelled.includes(item))), offers);
+  if (visit.nextOpen()) board.pointAt(visit.nextOpen());
+  else queues.open();
+}
+
+export function skipTheRest() {
+  if (visitFrames().length) decide([], visit.openFrames());
+  leaveScreen([]);
 }
 
 export function undo() {
@@ -180,8 +209,9 @@ export function undo() {
   if (step.groups !== store.groups || store.waiting) queues.show(step);
   for (const item of step.skipped) skippedHere().delete(item.id);
   const changes = reverse(step.changes);
+  offer(step.offered, "was");
   undone.push({ ...step, changes });
-  board.pointAt(step.changes[0]?.item ?? step.skipped[0]);
+  board.pointAt(firstOf(step));
   report("Undid", changes.length, step.changes.length);
 }
 
@@ -191,13 +221,13 @@ export function redo() {
   if (step.groups !== store.groups || store.waiting) queues.show(step);
   const changes = step.changes.filter(({ item, was }) => labelOf(item) === was).map(({ item, label, was }) => ({ item, label, was }));
   take({ ...step, changes });
-  board.pointAt(step.changes[0]?.item ?? step.skipped[0]);
+  board.pointAt(firstOf(step));
   report("Redid", changes.length, step.changes.length);
 }
 
 function report(verb, done, wanted) {
   if (done < wanted) tell(`${verb} ${counted(done, "label")}. What another tab decided about ${counted(wanted - done, "image")} stands.`);
-  else tell(`${verb} ${done ? counted(done, "label") : "the skip"}.`);
+  else tell(`${verb} ${done ? counted(done, "label") : "that"}.`);
 }
 
 export function moreLikeThis() {

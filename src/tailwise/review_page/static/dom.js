@@ -39,6 +39,9 @@ export const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ?
 
 export const percent = (share, decimals = 0) => `${(100 * share).toFixed(decimals)}%`;
 
+// Never 0% or 100%, which would claim certainty.
+export const confidence = (share) => (share < 0.01 ? "<1%" : share > 0.99 ? ">99%" : percent(share));
+
 let fading;
 
 export function tell(text) {

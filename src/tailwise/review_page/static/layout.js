@@ -33,6 +33,22 @@ function arranged(groups, chosen, columns, height) {
   return rows.filter((row) => row.length);
 }
 
+// Rows of strips as from `pack`, with the frames in their own order. Neighbours of one class share a strip.
+export function inOrder(frames, columns) {
+  const groups = new Map();
+  const rows = [];
+  frames.forEach((item, index) => {
+    if (!groups.has(item.proposed)) groups.set(item.proposed, { label: item.proposed, known: [], items: [] });
+    const [group, column] = [groups.get(item.proposed), index % columns];
+    if (!column) rows.push([]);
+    const row = rows.at(-1);
+    if (row.at(-1)?.group !== group) row.push({ group, part: 0, column, items: [] });
+    row.at(-1).items.push(item);
+    group.items.push(item);
+  });
+  return rows;
+}
+
 // The columns and rows that fill a box with pictures of about `wanted` pixels, and their side.
 export function measure(width, height, wanted, gap, trim) {
   const rows = Math.max(1, Math.round(height / (wanted + trim)));

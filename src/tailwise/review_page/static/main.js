@@ -3,10 +3,11 @@
 import { ask } from "./api.js";
 import * as board from "./board.js";
 import { install } from "./commands.js";
-import { acceptable, canUndo, classForBurst, keptAsBackground, unnamed } from "./deciding.js";
+import { acceptable, canUndo, labelVisitWould, unnamed } from "./deciding.js";
 import { $, counted } from "./dom.js";
 import * as queues from "./queues.js";
 import { heard, isOpen, on, store, watched } from "./store.js";
+import { openFrames } from "./visit.js";
 
 const POLL_MILLISECONDS = 1000;
 const PATIENCE_MILLISECONDS = 8000;
@@ -15,6 +16,7 @@ function enterWould() {
   const chosen = board.selection().filter(isOpen).length;
   if (board.selection().length) return chosen ? `Accept ${chosen} selected` : "Keep as decided";
   const open = acceptable().length;
+  if (openFrames().length > open) return open ? `Accept ${open} and go on` : "Next frames";
   if (open) return `Accept ${open === board.shown().length ? "all" : "the other"} ${open}`;
   return unnamed().length ? "Name this group" : "Next screen";
 }
@@ -35,11 +37,16 @@ function showStatus() {
   $("#board").ariaBusy = store.waiting;
   $("footer .primary span").textContent = enterWould();
   const whole = $("footer [data-command=whole]");
-  whole.hidden = !classForBurst();
-  if (!whole.hidden) whole.lastChild.textContent = `All are ${classForBurst()}${keptAsBackground().length ? ` or ${store.check.background}` : ""}`;
+  whole.hidden = !store.check?.visit;
+  whole.title = whole.lastChild.textContent = labelVisitWould() || "All are decided";
+  $("header [data-command=frames]").hidden = !store.server.closer;
+  $("header [data-command=frames] span").textContent = store.wholeFrames ? "Subjects" : "Whole frames";
+  $("footer [data-command=play]").hidden = !store.groups.some(({ items }) => items.some((item) => item.clip));
   for (const button of document.querySelectorAll("footer button")) {
     button.disabled = button.dataset.command === "undo" ? !canUndo() : !board.shown().length;
   }
+  whole.disabled = !labelVisitWould();
+  $("footer [data-command=play]").disabled = !board.current()?.clip;
 }
 
 function introduce(state) {

@@ -1,7 +1,7 @@
 // Choosing a class by typing part of its name, with its known images in sight.
 
 import { ask, picture } from "./api.js";
-import { $, counted, fill, make, percent } from "./dom.js";
+import { $, confidence, counted, fill, make } from "./dom.js";
 import { store } from "./store.js";
 
 const LISTED = 7;
@@ -58,7 +58,7 @@ function likeliestFirst() {
   const inUse = new Set([...store.classes.map(({ name }) => name), ...store.outbox.flat().map(({ label }) => label)]);
   const all = new Map([...guesses.map(({ name }) => name), ...recent].filter((name) => inUse.has(name)).map((name) => [name, {}]));
   for (const { name, count } of store.classes) all.set(name, { note: counted(count, "image") });
-  for (const { name, confidence } of guesses) all.has(name) && all.set(name, { note: `model: ${percent(confidence)}` });
+  for (const guess of guesses) all.has(guess.name) && all.set(guess.name, { note: `model: ${confidence(guess.confidence)}` });
   const renamed = new Map(store.server.renamed);
   for (const name of asked.items.length ? store.server.search.names : []) all.has(name) || renamed.has(name) || all.set(name, { note: "no image yet" });
   return [...all].map(([name, { note }]) => ({ name, note }));

@@ -5,7 +5,7 @@ import * as board from "./board.js";
 import * as checking from "./checking.js";
 import { $, counted, fill, keyed, make, number } from "./dom.js";
 import { allSaved } from "./saving.js";
-import { emit, isListing, learn, on, skippedHere, store } from "./store.js";
+import { emit, isListing, learn, on, propose, skippedHere, store } from "./store.js";
 
 const MOST_CLASSES_LISTED = 300;
 const FIX_THEN_ACCEPT = "Fix the ones under a wrong name, then accept the rest.";
@@ -57,10 +57,7 @@ export async function open(view = store.view) {
   }
   if (turn !== opening) return;
   for (const group of groups) {
-    for (const item of group.items) {
-      item.proposed = group.label;
-      item.other = item.rival ? { name: item.rival } : item.guesses.find(({ name }) => name !== group.label);
-    }
+    for (const item of group.items) propose(item, item.answer ?? group.label);
     learn(group.items.map((item) => [item.id, item.saved]));
   }
   show({ view, groups, check }, problem);
@@ -73,6 +70,7 @@ export function show({ view, groups, check }, problem = "") {
   Object.assign(store, { view, groups, check, waiting: false });
   sessionStorage.setItem("view", JSON.stringify({ file: store.file, view }));
   describe();
+  checking.describeVisit();
   board.draw();
 }
 
@@ -125,7 +123,7 @@ function unlisted() {
 
 function whyEmpty() {
   const { kind } = store.view;
-  if (store.check && store.check.checked < store.check.images) return `${checking.progress()} The others were skipped or left out, or belong to the run’s test split.`;
+  if (store.check && store.check.checked < store.check.images) return `${checking.progress()} The others were skipped, or belong to the run’s test split.`;
   if (WORDS[kind][2] !== NONE_LEFT || !unlabelled) return WORDS[kind][2] + (kind === "mine" ? unlisted() : "");
   return `Still unlabelled: ${counted(unlabelled, "image")}. Each was skipped, or is too like a test image to train on.`;
 }

@@ -8,13 +8,14 @@ export const store = {
   groups: [], // its images, by proposed class
   waiting: true, // for the groups
   check: null, // how far checking has come, while that queue is open and has its answers
-  frames: [], // those of the burst that is shown at full size
+  frames: [], // those of the burst or visit that is shown at full size
   saved: new Map(), // id -> its label in the file: a class, "" for left out, or null for none
   outbox: [], // lists of changes that are on their way to the file
   answers: 0, // how often `saved` has been written, by which a late answer is known
   skipped: new Map(), // viewKey -> Set of ids
   faults: {}, // by source: "saving", "server"
   lastLabel: "",
+  wholeFrames: false, // even where the model has found a subject to enlarge
 };
 
 const listeners = {};
@@ -27,6 +28,9 @@ const viewKey = (view) => JSON.stringify([view.kind, view.name, view.like, view.
 
 // These queues list labelled images, so going on to the next screen passes over all of this one.
 export const isListing = (view = store.view) => view.kind === "mine" || view.kind === "members";
+
+// While a visit is being checked, all of its frames in order, on this screen or not.
+export const visitFrames = () => (store.check?.visit ? store.groups[0].items : []);
 
 export function skippedHere(view = store.view) {
   const key = viewKey(view);
@@ -43,6 +47,13 @@ export const labelOf = (item) => (pendingFor(item) ?? { label: store.saved.get(i
 
 // One that came with a label, since taken back, is under the very name that was withdrawn.
 export const isOpen = (item) => labelOf(item) === null && item.saved === null && !skippedHere().has(item.id);
+
+// Puts an image under a class, with the model's likeliest other guess beside it.
+export function propose(item, label) {
+  item.proposed = label;
+  item.other = item.rival ? { name: item.rival } : item.guesses.find(({ name }) => name !== label);
+  return item;
+}
 
 // Returns whether anything changed.
 export function learn(labels) {

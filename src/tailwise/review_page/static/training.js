@@ -82,14 +82,27 @@ function changes(title, rows) {
   return make("table", make("thead", make("tr", header)), make("tbody", rows.map(row)));
 }
 
+// The earlier model's result may have been read long ago, and must be shown again.
+async function swapModels(event, from) {
+  if (event.detail > 1) return;
+  localStorage.removeItem("outcome read");
+  await order("revert", { from });
+}
+
 function result(outcome) {
-  const { id, failure, verdict, basis, warnings, groups, classes } = outcome;
-  const goBack = make("button", { title: "Your labels are kept, and so is this model.", onclick: (event) => event.detail < 2 && order("revert", { from: id }) }, "Go back to the model before");
-  const buttons = make("div.buttons", !failure && !outcome.first && goBack, make("button", { onclick: () => markRead(outcome) }, "Retrain again…"), primary("Go on labelling", () => dialog.close()));
+  const { id, failure, first, went_back: wentBack, verdict, chance, basis, warnings, groups, classes } = outcome;
+  const swap = make(
+    "button",
+    { title: "Your labels are kept, and so is this model.", onclick: (event) => swapModels(event, id) },
+    wentBack ? "Return to the newer model" : "Go back to the model before",
+  );
+  const again = make("button", { onclick: () => markRead(outcome) }, "Retrain again…");
+  const buttons = make("div.buttons", !failure && !first && swap, again, primary("Go on labelling", () => dialog.close()));
   if (failure) return [make("h2", "Training did not finish"), make("p", "The earlier model and all your labels are as they were."), make("pre", failure), buttons];
   return [
-    make("h2", outcome.first ? "The first model" : "What changed"),
+    make("h2", first ? "The first model" : wentBack ? "You went back to the earlier model" : "What changed"),
     make("p.lead", verdict),
+    chance && make("p.chance", { role: "alert" }, chance),
     make("div.scroll", { tabindex: "0" }, groups.length > 0 && changes("Recall", groups), classes.length > 0 && changes("Recall by class", classes)),
     basis && make("p.soft", basis),
     make("p.soft", TERMS),
