@@ -171,7 +171,7 @@ def test_a_persons_answer_stands_in_every_output(card, predict, tmp_path):
     assert cells(rows[5:7], *shown) == [("lynx", "true", "fox"), ("fox", "false", "fox")]
     assert cells(groups, *shown, "also") == [
         ("empty", "false", "empty", ""),
-        ("lynx", "true", "fox", ""),
+        ("lynx", "false", "fox", ""),
         ("empty", "false", "empty", ""),
         ("deer", "true", "deer", ""),
     ]

@@ -15,6 +15,9 @@ from review_site import Site
 
 import tailwise
 from tailwise.answers.group_scores import GroupSums
+from tailwise.collection.labels.decisions import Decision
+from tailwise.collection.labels.labels_file import LabelsFile
+from tailwise.data.paths.locations import identify
 
 HOUR = 3600
 
@@ -80,6 +83,40 @@ def test_a_visit_counts_for_each_of_its_species(tables, tmp_path, checked):
     assert float(visit["confidence"]) > 0.9
     found = {row["class"]: (round(float(row["estimate"])), row["predicted"]) for row in counts}
     assert found == {"fox": (1, "1"), "deer": (1, "1"), "empty": (0, "0")}
+
+
+@pytest.mark.parametrize(
+    ("decided", "row", "counted"),
+    [
+        (["", None, None], ("fox", "ok", "false"), {"fox": 1}),
+        (["", "empty", ""], ("empty", "ok", "true"), {"empty": 1}),
+        (["", "", ""], ("", "abstained", "true"), {}),
+        (["fox", "fox", None], ("fox", "ok", "false"), {"fox": 1}),
+    ],
+)
+def test_a_frame_that_was_left_out_has_no_answer_and_no_vote(
+    trap, tables, tmp_path, decided, row, counted
+):
+    files = write_card(tmp_path / "in", trigger(0, "deer", "fox", "fox"))
+    pairs = [(str(file), one) for file, one in zip(files, decided, strict=True) if one is not None]
+    labels = LabelsFile(tmp_path / "labels.csv")
+    labels.append([Decision(path, label, identify(path).digest) for path, label in pairs])
+    images, visits, counts, observations = tables(tmp_path / "in", labels=labels.path)
+    assert cells(images[:1], "predicted", "model_predicted") == [(decided[0], "deer")]
+    assert cells(visits, "predicted", "status", "checked", "also") == [(*row, "")]
+    assert +Counter({one["class"]: round(float(one["estimate"])) for one in counts}) == counted
+    assert "deer" not in [one["scientificName"] for one in observations]
+    out = tmp_path / "timelapse.json"
+    tailwise.predict(trap, tmp_path / "in", out, format="timelapse", labels=labels.path)
+    (first,) = json.loads(out.read_text())["images"][0]["detections"]
+    assert ("classifications" in first) == bool(decided[0])
+
+
+def test_a_blank_in_a_persons_own_table_leaves_the_models_answer(tables, tmp_path):
+    files = write_card(tmp_path / "in", trigger(0, "fox", "deer"))
+    labels = write_labels(tmp_path / "l.csv", {files[0]: "fox", files[1]: ""})
+    images, *_ = tables(tmp_path / "in", labels=labels)
+    assert cells(images, "predicted", "checked") == [("fox", "true"), ("deer", "false")]
 
 
 def test_a_track_shows_one_thing_so_it_counts_once(trap, tmp_path):
@@ -149,7 +186,7 @@ def made_up_cards(root, random):
             for step, label in enumerate([*species, "empty"]):
                 count += 1
                 folder = root / camera / overflow.format(100 + count // 3)
-                frames, name = trigger(seconds, label, label), f"T{count:03}"
+                frames, name = trigger(seconds, label, label), f"{camera[-1]}{count:03}"
                 made = write_card(folder, frames, str(serial), str(zone), prefix=name)
                 if random.random() < 0.5:
                     began = f"{DAWN + timedelta(seconds=seconds + 3):%FT%TZ}"
@@ -199,7 +236,7 @@ def test_every_table_agrees_with_the_cards(seed, trap, tables, tmp_path, tmp_pat
         answers = [group["predicted"], *json.loads(group["also"] or "[]")]
         assert set(answers) == (set(visit.files.values()) - {"empty"} or {"empty"})
         assert set(answers) <= {row["predicted"] for row in rows}
-        assert group["checked"] == json.dumps(visit.checked)
+        assert group["checked"] == json.dumps(checks.keys() >= visit.files.keys())
         assert [row["scientificName"] or "empty" for row in event] == answers
         for row in event:
             assert row["classificationMethod"] == ("human" if visit.checked else "machine")

@@ -66,7 +66,7 @@ def test_ten_visits_are_checked_on_a_phone_with_every_frame_seen(site, survey, t
         seen = []
         while page.locator("#visit").is_visible():
             seen += page.locator(".card").evaluate_all(IN_SIGHT)
-            page.locator("footer .primary").tap()
+            page.locator("footer .primary").click()
             settle(page)
             assert site.saved().keys() == set(seen)
             if len(seen) < 40:

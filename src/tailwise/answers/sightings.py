@@ -10,6 +10,7 @@ from tailwise.arrays import Floats, Indices, Mask
 # A subject is clearly shown if two images are confident of it, or if one leaves no doubt.
 _CONFIDENT, _CERTAIN = 0.8, 0.99
 NO_CLASS = NO_FRAME = -1
+LEFT_OUT = -2  # the label of an image that a person saw, and gave no class
 
 
 class ImageAnswers(NamedTuple):
@@ -17,7 +18,7 @@ class ImageAnswers(NamedTuple):
 
     answers: Indices  # the model's
     confidence: Floats  # 0 where the answer is withheld
-    labels: Indices  # a person's
+    labels: Indices  # a person's, or LEFT_OUT
     frames: Indices  # shared by the boxes of one picture; NO_FRAME for a whole picture
 
 
@@ -43,7 +44,7 @@ def find_sightings(
     answers, confidence, labels, frames = images
     checked = labels != NO_CLASS
     classes = np.where(checked, labels, answers)
-    rows = np.flatnonzero((classes != NO_CLASS) & (classes != background))
+    rows = np.flatnonzero((classes >= 0) & (classes != background))
     width = int(max(classes.max(), answers.max())) + 2
     keys, firsts, places = np.unique(
         (groups * width + classes)[rows], return_index=True, return_inverse=True
@@ -54,7 +55,7 @@ def find_sightings(
         np.bincount(places, values, len(keys))
         for values in (checked[rows], sure, 1.0 * (sure >= _CONFIDENT) + (sure >= _CERTAIN))
     )
-    overruled = np.isin(keys, (groups * width + answers)[checked & (labels != answers)])
+    overruled = np.isin(keys, (groups * width + answers)[(labels >= 0) & (labels != answers)])
     own_groups, own_classes = np.divmod(keys, width)
     best_first = np.lexsort((firsts, np.where(named > 0, 0, -votes), -named, own_groups))
     main = np.zeros(len(keys), bool)

@@ -21,6 +21,7 @@ from tailwise.prediction.stream import Job
 from tailwise.runs.run import Run
 
 CHECK_FIELDS = ("checked", "model_predicted")
+NO_ANSWER = "\0"  # the label of an image that a person left out. No class can have this name
 _OF_THE_MODEL = [name for name in FIELDS if name not in ("path", "unfamiliarity")]
 
 
@@ -44,10 +45,10 @@ class Checks:
     """Finds a person's answer for each image of a stream."""
 
     def __init__(self, decisions: Sequence[Decision]) -> None:
-        # An image that was left out of training has no answer from a person.
-        self._labels = [decision.label or "" for decision in decisions]
+        # In a table that people fill in themselves, a blank may only be a row still to do.
+        self._labels = [d.label or ("" if d.by_path else NO_ANSWER) for d in decisions]
         self._matcher = Matcher(keys_of(Files().identify(decisions)))
-        self.classes = sorted(set(self._labels) - {""})
+        self.classes = sorted(set(self._labels) - {"", NO_ANSWER})
 
     def marking(self, chunks: Iterable[Chunk[Job]]) -> Iterator[Chunk[Job]]:
         for chunk in chunks:
@@ -67,6 +68,9 @@ def with_check(record: Record, label: str, answering: Answering) -> Record:
     marked = record | {"checked": bool(label), "model_predicted": record["predicted"]}
     if not label:
         return marked
+    if label == NO_ANSWER:
+        withheld = {"status": "abstained", "reason": "left out by a person"}
+        return marked | dict.fromkeys([*_OF_THE_MODEL, *answering.fields]) | withheld
     marked |= dict.fromkeys(_OF_THE_MODEL) | {"predicted": label, "confidence": 1.0, "status": "ok"}
     if "candidates" in answering.fields:
         marked["candidates"] = [label]

@@ -56,7 +56,7 @@ def count_classes(
             "intervals allow for neither. Label some of it and train again."
         )
     ranges = zip(found.estimate.tolist(), found.low.tolist(), found.high.tolist(), strict=True)
-    estimated = dict.fromkeys(totals.checked, (0.0, 0, 0))
+    estimated = dict.fromkeys(filter(None, totals.checked), (0.0, 0, 0))
     estimated |= zip(model.classes, ranges, strict=True)
     table: list[Record] = []
     for name, (estimate, low, high) in estimated.items():

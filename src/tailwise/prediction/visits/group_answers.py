@@ -13,7 +13,7 @@ from tailwise.answers.records import FIELDS, Record
 from tailwise.answers.sightings import NO_CLASS, find_sightings
 from tailwise.arrays import Mask
 from tailwise.data.capture.times import seconds_of, time_cell
-from tailwise.prediction.checks import CHECK_FIELDS, with_check
+from tailwise.prediction.checks import CHECK_FIELDS, NO_ANSWER, with_check
 from tailwise.prediction.stream import Job, Scored
 from tailwise.prediction.visits.input_units import Units
 
@@ -57,6 +57,8 @@ class Groups:
         self._units, self._seen = units, seen
         apart = seen.clear & ~seen.main & ~seen.checked & self._mixed
         settled = np.bincount(units.groups, units.settled) > 0
+        self._checked = np.bincount(units.groups, units.checked) > 0
+        self._labelled = np.bincount(units.groups, units.images.labels >= 0) > 0
         rows = np.append(np.where(apart, len(settled) + apart.cumsum() - 1, -1), -1)[places]
         self._rows = np.where(rows < 0, units.groups, rows)
         self._settled = np.append(settled, np.zeros(apart.sum(), bool))
@@ -64,7 +66,7 @@ class Groups:
     def add(self, some: Scored, records: list[Record], at: slice) -> Iterator[str]:
         """Take in the images that lie `at` these places, and yield the name of each one's group."""
         units = self._units
-        # The model answers for a group by the images that nobody has found to be background.
+        # The model answers for a group by the images that nobody has decided about.
         voting = some.read & (units.settled[at] | (units.images.labels[at] == NO_CLASS))
         scores = some.logits[voting[some.read]], some.familiarity[voting[some.read]]
         self._sums.add(self._rows[at][voting], *scores, units.images.answers[at][voting])
@@ -87,7 +89,11 @@ class Groups:
         self.answering.settle_prior(self.batches(), len(self.unchecked()))
 
     def records(self) -> Iterator[Record]:
-        """Yield each group's row. Its `others` hold a short record for each subject in `also`."""
+        """Yield each group's row, which is `checked` only if a person has seen all of the group.
+
+        Its `sightings` are a record for its answer, and a short one for each subject in `also`.
+        Each of those is `checked` if a person named it.
+        """
         answers = (record for batch in self.batches() for record in self.answering.records(*batch))
         sizes = iter(self._sums.sizes().tolist())
         for number, group in enumerate(self._groups):
@@ -105,14 +111,16 @@ class Groups:
     def counted(self) -> Iterator[Record]:
         """Yield a record for each time that a group counts, which is once for each subject."""
         for record in self.records():
-            yield record
-            yield from (other for other in record["others"] if self._mixed or other["checked"])
+            main, *others = record["sightings"]
+            yield main
+            yield from (other for other in others if self._mixed or other["checked"])
 
     def _with_subjects(self, record: Record, group: int) -> Record:
         seen, background = self._seen, self.answering.model.background
         places = {self._classes[seen.classes[at]]: at for at in seen.of_group(group)}
         named = (name for name, at in places.items() if seen.main[at] and seen.checked[at])
-        label = next(named, background or "") if self._settled[group] else ""
+        no_subject = (background or "") if self._labelled[group] else NO_ANSWER
+        label = next(named, no_subject) if self._settled[group] else ""
         record = with_check(record, label, self.answering)
         individuals = {name: int(seen.individuals[at]) or None for name, at in places.items()}
         others = [
@@ -122,10 +130,11 @@ class Groups:
             if seen.clear[at] and name != record["predicted"]
         ]
         is_empty = background and record["predicted"] == background
+        record["individuals"] = 0 if is_empty else individuals.get(record["predicted"])
         return record | {
+            "checked": bool(self._checked[group]),
             "also": [other["predicted"] for other in others] or None,
-            "individuals": 0 if is_empty else individuals.get(record["predicted"]),
-            "others": others,
+            "sightings": [record, *others],
         }
 
 

@@ -9,11 +9,12 @@ import numpy as np
 from tailwise.answers.answering import Answering
 from tailwise.answers.discarding import Discarding
 from tailwise.answers.ranking import confidence_of
-from tailwise.answers.sightings import NO_CLASS, NO_FRAME, ImageAnswers
+from tailwise.answers.sightings import LEFT_OUT, NO_CLASS, NO_FRAME, ImageAnswers
 from tailwise.arrays import Indices, Mask
 from tailwise.collection.features.extraction import Chunk
 from tailwise.collection.grouping.finder import BurstFinder, Found
 from tailwise.data.paths.locations import parse
+from tailwise.prediction.checks import NO_ANSWER
 from tailwise.prediction.stream import Job, Scored
 
 _MOST_KEPT_TOGETHER = 30  # a larger group is a site or a long visit, and only its bursts count
@@ -26,6 +27,7 @@ class Units:
     groups: Indices  # numbered from 0, in the order of their first images
     given: Mask  # its group is one that the input names
     settled: Mask  # a person's labels decide the answer of its group
+    checked: Mask  # a person has seen every image of its group that has an answer
     discard: Mask
     images: ImageAnswers
 
@@ -57,12 +59,13 @@ def find_units(
     `classes` are the model's, followed by any others that people have named.
     """
     names, numbers = {"": 0}, {name: number for number, name in enumerate(classes)}
+    numbers[NO_ANSWER] = LEFT_OUT
     facts = (_facts(some, answering, discarding, names, numbers) for some in scored)
     named, sure, *columns = map(np.concatenate, zip(*facts, strict=True))
     images = ImageAnswers(*columns)
     answered, checked = images.answers != NO_CLASS, images.labels != NO_CLASS
     shown = np.where(checked, images.labels, images.answers)
-    subjects = (shown != NO_CLASS) & (shown != answering.model.background_number)
+    subjects = (shown >= 0) & (shown != answering.model.background_number)
     bursts = found.by_place(found.bursts, len(named))
     visits = bursts if gap is None else found.by_place(found.visits(subjects, gap), len(named))
     given = (named > 0) & (gap is None)
@@ -72,7 +75,7 @@ def find_units(
     beside_a_subject = _any_in(bursts, subjects) | (_any_in(groups, subjects) & small)
     all_checked = _any_in(groups, checked) & ~_any_in(groups, answered & ~checked)
     settled = _any_in(groups, checked & subjects) | all_checked
-    return Units(groups, given, settled, (sure | checked) & ~beside_a_subject, images)
+    return Units(groups, given, settled, all_checked, (sure | checked) & ~beside_a_subject, images)
 
 
 def _facts(

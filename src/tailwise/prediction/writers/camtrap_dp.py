@@ -79,7 +79,7 @@ class Observations:
             if not (deployment := self._deployments.get(group["group"])):
                 continue
             event = self._event(group["group"], deployment, group["start"], group["end"])
-            for answer in (group, *group["others"]):
+            for answer in group["sightings"]:
                 yield event | self._answer(answer) | {"observationLevel": "event"}
 
     def _event(self, name: str, deployment: str, start: str, end: str) -> Record:
