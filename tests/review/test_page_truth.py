@@ -85,7 +85,7 @@ def test_a_correction_is_taken_back_after_retraining_and_a_restart(site):
         page.get_by_role("button", name="Go back").click()
         expect(page.locator("#training tr", has_text="bee")).to_contain_text("15 → 14")
         assert site.learnt() == {}
-        page.get_by_role("button", name="Go back").click()
+        page.get_by_role("button", name="Return to the newer model").click()
         expect(page.locator("#training tr", has_text="bee")).to_contain_text("14 → 15")
 
         press(page, "Escape", "6")
