@@ -56,7 +56,8 @@ def boxes(root, name, text, **more):
     ("name", "text", "expected"),
     [
         ("1.txt", yolo(1), [("deer", BOX)]),
-        ("1.txt", "\ufeff1.0\t0.35 0.45 0.2 0.4 0.93\r\n\r\n", [("deer", BOX)]),
+        ("1.txt", "\ufeff1.0\t0.35 0.45 0.2 0.4\r\n\r\n", [("deer", BOX)]),
+        ("1.txt", "1 0.35 0.45 0.2 0.4 0.93", [("", BOX)]),  # a model's guess
         ("1.txt", yolo(0, outline=True), [("fox", BOX)]),
         ("1.txt", "0 .25 .25 .45 .25 .45 .65 .25 .65", [("fox", BOX)]),
         ("1.txt", "0 0.35 0.45 0.2 0.4 0.3 0.3 2 0 0 0", [("fox", BOX)]),

@@ -20,7 +20,7 @@ from tailwise.data.paths import walking
 from tailwise.data.paths.locations import parse
 from tailwise.data.reading import read_training_data
 from tailwise.data.split import unit_numbers
-from tailwise.data.tables.text_tables import json_stream as documents
+from tailwise.data.tables import json_stream as documents
 
 ALL, TRAIN = {"fox": 7, "roe deer": 5}, {"fox": 6, "roe deer": 4}
 
@@ -307,10 +307,11 @@ def test_one_column_per_class(tmp_path):
     assert reasons(found) == ["empty label", "labelled with several classes"]
 
 
-def test_ecotaxas_own_guesses_get_a_warning(tmp_path):
+def test_ecotaxas_own_guesses_are_left_out(tmp_path):
     data = WRITERS["ecotaxa"](tmp_path).data
     data.write_text(data.read_text().replace("validated", "predicted", 3))
-    assert "3 labels as predicted" in said(inspect(tmp_path))
+    assert "Left out 3 labels" in said(found := inspect(tmp_path))
+    assert reasons(found) == ["no person has confirmed its label"] * 3
 
 
 def test_group_patterns(tmp_path):

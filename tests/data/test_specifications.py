@@ -1,6 +1,7 @@
 """What each tool's own description of its format says."""
 
 import json
+from collections import Counter
 from itertools import groupby
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from clips import clip_of
 from exports import FRACTIONS, SHOTS, coco_of, document, package, save, table
 
-from tailwise import inspect, load_image
+from tailwise import TailwiseError, inspect, load_image
 from tailwise.config import DataOptions
 from tailwise.data.formats.marks import marks_of
 from tailwise.data.images import UnreadableImage
@@ -37,9 +38,9 @@ def test_camtrap_dp_people_machines_and_positions(tmp_path):
     observations = (f"{header} bboxX bboxY bboxWidth bboxHeight", seen)
     found = read(package(tmp_path, ("mediaID deploymentID filePath eventID", media), observations))
     assert [(e.label, bool(parse(e.path).box)) for e in found.used()] == [
-        *(("fox", True), ("hare", False), ("cat", False), ("owl", False))
+        *(("fox", True), ("hare", False))
     ]
-    assert "Only a machine has classified 2 images" in found.warnings[0]
+    assert "2 images that only a machine has classified" in found.warnings[0]
 
 
 @pytest.mark.parametrize("name", ["{id}.png", "all/{site}/{id}.png", "m{id}.png"])
@@ -143,12 +144,11 @@ def test_label_studios_other_shapes(value, box):
 def test_ecotaxas_warning_comes_once_for_all_its_files(tmp_path):
     header = "object_id img_file_name object_annotation_status object_annotation_category"
     for part, shots in {"a": SHOTS[:5], "b": SHOTS[5:]}.items():
-        rows = [
-            (s.id, name, "predicted", s.label) for s, name in save(tmp_path / part, shots=shots)
-        ]
+        saved = enumerate(save(tmp_path / part, shots=shots))
+        rows = [(s.id, name, "validated" if n else "dubious", s.label) for n, (s, name) in saved]
         table(tmp_path / part / f"ecotaxa_{part}.tsv", header, rows, "\t")
-    (warning,) = (line for line in inspect(tmp_path)["warnings"] if "EcoTaxa" in line)
-    assert "12 labels as predicted" in warning
+    (warning,) = (line for line in inspect(tmp_path)["warnings"] if "Left out" in line)
+    assert "Left out 2 labels" in warning
 
 
 def test_biigles_shapes(tmp_path):
@@ -194,7 +194,7 @@ def test_biigles_shapes_on_a_clip_belong_to_their_key_frames(tmp_path):
     ]
 
 
-def test_addaxais_table_of_files_keeps_its_blanks_and_names_its_guesses(tmp_path):
+def test_addaxais_table_of_files_keeps_its_blanks_and_drops_its_guesses(tmp_path):
     header = (
         "file_id event_id file_type relative_path absolute_path observation_type "
         "classification_label classification_confidence scientific_name common_name is_verified"
@@ -207,8 +207,9 @@ def test_addaxais_table_of_files_keeps_its_blanks_and_names_its_guesses(tmp_path
         rows.append((shot.id, shot.id, "image", name, f"D:/cards/{name}", *cells))
     table(tmp_path / "addaxai-files.csv", header, rows)
     found = inspect(tmp_path / "addaxai-files.csv")
-    assert found["classes"] == {"blank" if name == "fox" else name: n for name, n in ALL.items()}
-    assert any("No person has verified 1 label" in warning for warning in found["warnings"])
+    verified = Counter("blank" if shot.label == "fox" else shot.label for shot in SHOTS[1:])
+    assert found["classes"] == verified
+    assert any("Left out 1 label that no person" in warning for warning in found["warnings"])
 
 
 def test_addaxais_results(tmp_path):
@@ -216,8 +217,19 @@ def test_addaxais_results(tmp_path):
     rows = [("D:/a", n, s.label, s.id != "im00") for s, n in save(tmp_path, "{site}/{id}.png")]
     table(tmp_path / "results_detections.csv", header, rows)
     found = inspect(tmp_path)
-    assert found["classes"] == ALL
-    assert any("No person has verified 1 label" in warning for warning in found["warnings"])
+    assert found["classes"] == Counter(shot.label for shot in SHOTS[1:])
+    assert any("Left out 1 label that no person" in warning for warning in found["warnings"])
+
+
+def test_an_export_that_nobody_has_verified_is_a_pool_and_no_data(tmp_path):
+    header = "absolute_path relative_path label human_verified"
+    rows = [("D:/a", name, s.label, False) for s, name in save(tmp_path, "{site}/{id}.png")]
+    data = table(tmp_path / "results.csv", header, rows)
+    assert len(list(Inputs([data], DataOptions()).jobs(()))) == len(SHOTS)
+    with pytest.raises(TailwiseError, match="remove the column 'human_verified'"):
+        inspect(data)
+    table(data, header.rpartition(" ")[0], [row[:-1] for row in rows])
+    assert inspect(data)["classes"] == ALL
 
 
 @pytest.mark.parametrize(

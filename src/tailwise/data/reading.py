@@ -11,7 +11,7 @@ from tailwise.data.audit.account import ReadManifest, announce_contents
 from tailwise.data.audit.scan import scan
 from tailwise.data.entries import manifest_of
 from tailwise.data.formats import open_data, with_detections
-from tailwise.data.formats.base import SEVERAL_CLASSES, UNLABELLED, Reader, Reading
+from tailwise.data.formats.base import SEVERAL_CLASSES, UNCONFIRMED, UNLABELLED, Reader, Reading
 from tailwise.data.formats.listing import EMPTY_LABEL
 from tailwise.data.manifest import Manifest
 from tailwise.data.origin import Data, describe
@@ -97,7 +97,8 @@ def _check(manifest: Manifest, reader: Reader, data: Data, decoded_later: bool =
     if not manifest.entries:
         remedy = " ".join(manifest.warnings) or "Expected DATA/<class>/<image>, or a table."
         raise TailwiseError(f"{_name(data)} has no images. {remedy}")
-    entries = [e for e in manifest.entries if e.reason not in (UNLABELLED, SEVERAL_CLASSES)]
+    usual = UNLABELLED, UNCONFIRMED, SEVERAL_CLASSES
+    entries = [entry for entry in manifest.entries if entry.reason not in usual]
     skipped = [entry for entry in entries or manifest.entries if entry.reason]
     if skipped and len(skipped) > len(entries) - (len(skipped) if reader.lists_files else 1):
         reason = Counter(entry.reason for entry in skipped).most_common(1)[0][0]
@@ -107,6 +108,8 @@ def _check(manifest: Manifest, reader: Reader, data: Data, decoded_later: bool =
             remedy = "Correct the boxes, or classify whole images with --boxes none"
         elif reason.startswith("split "):
             remedy = "Write train, val or test in the split column, or give --split-column none"
+        elif reason == UNCONFIRMED:
+            remedy = " ".join(manifest.warnings)
         elif reason == EMPTY_LABEL:
             remedy = "Remove the rows that have no label, or check --label-column"
         elif "pip install" in reason or "; " in reason:  # it carries its own remedy

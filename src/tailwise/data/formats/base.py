@@ -15,6 +15,7 @@ from tailwise.data.taxonomy.tree import Lineages
 from tailwise.errors import TailwiseError
 
 UNLABELLED = "not labelled"
+UNCONFIRMED = "no person has confirmed its label"
 SEVERAL_CLASSES = "labelled with several classes"
 # The folders of `predict --sort-into` for images that it gives no class.
 SORTED_ASIDE = ABSTAINED, UNREADABLE, UNSURE, DISCARD = (

@@ -23,8 +23,8 @@ _MISSING = ("NA", "NaN", "nan")
 _BOX = ("bboxX", "bboxY", "bboxWidth", "bboxHeight")
 _WITHOUT_SPECIES = ("blank", "human", "vehicle")
 _BY_MACHINES = (
-    "Only a machine has classified {images}, and those labels are used like the others. To avoid "
-    "that, remove the observations whose classificationMethod is machine."
+    "Left out {images} that only a machine has classified. To train on those too, empty the "
+    "observations' column classificationMethod."
 )
 # Those that are used, under any spelling that a spreadsheet may have given them.
 _FIELDS = {
@@ -81,10 +81,11 @@ class Camtrap(Annotated):
 
     def marks(self, image: Mapping[str, Any]) -> list[Mark]:
         believed, own = self._believed(image)
+        is_guess = self.reading.labelled and any(map(_by_machine, believed))
         if believed and believed[0] in own:
-            return [Mark(self._name(observation), _box(observation)) for observation in believed]
+            return [Mark(self._name(seen), _box(seen), is_guess) for seen in believed]
         names, boxes = [*map(self._name, believed)] or [""], [*map(_box, own)] or [None]
-        return [Mark(name, box) for name in names for box in boxes]
+        return [Mark(name, box, is_guess) for name in names for box in boxes]
 
     def _believed(self, image: Mapping[str, Any]) -> tuple[list[Row], list[Row]]:
         """The observations that give its classes, and all those of the image itself.

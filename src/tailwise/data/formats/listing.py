@@ -8,6 +8,7 @@ from pathlib import Path, PureWindowsPath
 from tailwise.config import NONE, DataOptions
 from tailwise.data.formats.base import (
     SEVERAL_CLASSES,
+    UNCONFIRMED,
     UNLABELLED,
     Listed,
     Reader,
@@ -153,9 +154,10 @@ def answers_of(marks: list[Mark], with_boxes: bool, unmarked: str) -> Iterator[t
     marks = [m if is_class(m.label) else m._replace(label="") for m in marks]
     boxes: list[Box | None] = [*dict.fromkeys(m.box for m in marks if m.box and with_boxes)]
     for box in boxes or [None]:
-        labels = {m.label for m in marks if m.label and box in (None, m.box)}
+        named = [m for m in marks if m.label and box in (None, m.box)]
+        labels = {m.label for m in named if not m.is_guess}
         reason = SEVERAL_CLASSES if len(labels) > 1 else "" if labels else unmarked
-        if reason == unmarked and erred:
-            reason = AN_ERROR
+        if reason == unmarked and (named or erred):
+            reason = UNCONFIRMED if named else AN_ERROR
         label = "" if reason else labels.pop()
         yield Mark(label, box), "its box has no size" if box == BAD_BOX else reason

@@ -21,6 +21,7 @@ _CLASS_KEYS = (
 class Mark(NamedTuple):
     label: str
     box: Box | None = None
+    is_guess: bool = False  # as a tool's model made it, with no person to confirm it
 
 
 def box_of(numbers: Iterable[Any], relative: bool | None, size: Sequence[Any] = ()) -> Box:

@@ -28,22 +28,14 @@ _TOOLS = {
 }
 # These tools export their own guesses beside the labels that a person has confirmed.
 _GUESSES = {
-    "objectannotationstatus": (
-        ("predicted", "dubious"),
-        "EcoTaxa marks {labels} as predicted or dubious, and those are used like the others. To "
-        "avoid that, export only validated objects.",
-    ),
-    "humanverified": (
-        ("false", "0"),
-        "No person has verified {labels}, and those are used like the others. To avoid that, "
-        "remove the rows whose human_verified is False.",
-    ),
-    "isverified": (
-        ("false", "0"),
-        "No person has verified {labels}, and those are used like the others. To avoid that, "
-        "remove the rows whose is_verified is FALSE.",
-    ),
+    "objectannotationstatus": ("predicted", "dubious"),
+    "humanverified": ("false", "0"),
+    "isverified": ("false", "0"),
 }
+_UNCONFIRMED = (
+    "Left out {{labels}} that no person has confirmed. To train on those too, remove the column "
+    "'{}'."
+)
 # A row with no species may still say what it shows, in its column observation_type.
 _WITHOUT_SPECIES = ("blank", "person", "human", "vehicle")
 _BARE_NA = (
@@ -66,8 +58,10 @@ class ImageTable(Listing):
         self.settle(search=False, taken=self._classes)
         self._boxes = BoxColumns(self)
         self._doubts_na = reading.labelled and not table.quotes_text
-        if reading.labelled:
-            self._check_validation()
+        statuses = _GUESSES.items() if reading.labelled else ()
+        self._statuses = [(c, values) for name, values in statuses for c in table.named(name)]
+        guessed = filter(None, map(self._guessed_by, table if self._statuses else ()))
+        self.tallies.update(map(_UNCONFIRMED.format, guessed))
 
     def marked_rows(self) -> Iterator[tuple[Row, list[Mark]]]:
         label = "".join(self.roles.get("label", ()))
@@ -82,6 +76,8 @@ class ImageTable(Listing):
                 self.warnings.append(_BARE_NA)
             if boxes := self._boxes.all_of(row):
                 marks = [mark._replace(box=box) for box in boxes for mark in marks or [Mark("")]]
+            if self._guessed_by(row):
+                marks = [mark._replace(is_guess=True) for mark in marks]
             yield row, marks
 
     def _has_one_label_column(self) -> bool:
@@ -138,12 +134,9 @@ class ImageTable(Listing):
         ones = [sum(bool(truth(row[column])) for column in columns) for row in self.sample]
         return columns if columns[1:] and 2 * ones.count(1) > len(ones) - ones.count(0) else []
 
-    def _check_validation(self) -> None:
-        for name, (values, warning) in _GUESSES.items():
-            for column in self.table.named(name):
-                self.tallies[warning] += sum(
-                    r[column].strip().lower() in values for r in self.table
-                )
+    def _guessed_by(self, row: Row) -> str:
+        """Return the column that marks the row's label as unconfirmed, if one does."""
+        return next((c for c, values in self._statuses if row[c].strip().lower() in values), "")
 
 
 def _kind_in(row: Row, columns: list[str]) -> str:

@@ -28,7 +28,10 @@ _NO_NAMES = (
     "No data.yaml or classes.txt names the YOLO classes of {labels}, so they are called by their "
     "numbers. To name them, put that file in the folder."
 )
-_PREDICTED = "YOLO gave {labels} with a confidence, so a model made them and no person did."
+_PREDICTED = (
+    "YOLO gave {labels} with a confidence, so a model made them, and they are not trained on. To "
+    "train on them, save them without it."
+)
 
 Config = dict[str, Any]
 
@@ -63,7 +66,7 @@ class Yolo(SidecarFormat):
             label = str(int(number)) if names is None else names.get(int(number))
             if label is None:
                 return Labels([], fault=f"its YOLO class {number:.0f} has no name")
-            marks.append(Mark(label, box_of(box, True)))
+            marks.append(Mark(label, box_of(box, True), predicted))
             self.tallies.update({_NO_NAMES: names is None, _PREDICTED: predicted})
         return Labels(marks)
 
