@@ -42,14 +42,14 @@ def test_a_good_model_is_only_to_be_used(tmp_path):
     assert "coverage" not in arguments
 
 
-def test_confused_common_classes_call_for_a_larger_backbone_on_the_same_data(tmp_path):
+def test_confused_common_classes_call_for_a_thorough_run_on_the_same_data(tmp_path):
     options = {"group_pattern": r"-(\d+) '", "flip": False, "shots": (10, 50), "lr": 0.5}
     run = run_with(tmp_path / "my run", {"stop": 30}, **options)
-    (tmp_path / "my run-base").mkdir()
+    (tmp_path / "my run-thorough").mkdir()
     assert "“stop” was taken for “yield” 30 times" in next_steps(Run(run))[0].why
-    del options["lr"]
-    places = {"data": tmp_path / "my photos", "out": tmp_path / "my run-base-2"}
-    assert parsed(run)[0] == ("train", options | places | {"backbone": "facebook/dinov2-base"})
+    places = {"data": tmp_path / "my photos", "out": tmp_path / "my run-thorough-2"}
+    recipe = {"recipe": str(run / "config.toml"), "thorough": True}
+    assert parsed(run)[0] == ("train", places | recipe)
 
 
 @pytest.mark.parametrize("missed", [{"it's rare": 4}, {"-1": 4, "it's rare": 1}])
@@ -57,7 +57,7 @@ def test_weak_rare_classes_call_for_more_images(tmp_path, missed):
     steps = parsed(run_with(tmp_path / "run", missed, confidence=0.95))
     assert " ".join(name for name, _ in steps) == "suggest train train review train predict"
     suggest, again, larger, _, pool, predict = (arguments for _, arguments in steps)
-    assert larger["backbone"] == "facebook/dinov2-base"
+    assert larger["thorough"]
     assert list(suggest["find"]) == list(missed)
     assert str(again["labels"]) == str(suggest["out"])
     assert again["recipe"] == pool["recipe"] == str(tmp_path / "run/config.toml")

@@ -23,7 +23,6 @@ _GOOD = 0.9  # a recall above which a dearer model has little left to gain
 _SURE = 0.8  # the confidence in another class at which an image's label is worth checking
 _NAMED = 10
 _LONGEST_USEFUL_LIST = 3
-_LARGER = "facebook/dinov2-base"
 # What describes the data and the question, and so carries over to any other way of training.
 _OF_THE_DATA = (
     *(option.name for option in fields(DataOptions)),
@@ -103,10 +102,10 @@ class _Advice:
                 yield Step("Use a pretrained backbone.", why, [self._train("pretrained")])
             return
         # No mode is advised, since none has been measured to beat the default.
-        if (self.confused or self.weak) and backbone == Options.backbone:
-            reason = self.confused or "The default one is small and quick."
-            why = f"{reason} A larger backbone often tells more classes apart."
-            yield Step("Try a larger backbone.", why, [self._train("base", backbone=_LARGER)])
+        if (self.confused or self.weak) and not self.config.get("thorough"):
+            reason = self.confused or "The default model is small and quick."
+            why = f"{reason} Larger networks, and the class names, often tell more classes apart."
+            yield Step("Train more thoroughly.", why, [self._again("thorough", "--thorough")])
 
     def more_images(self) -> Iterator[Step]:
         crossed = self.metrics["evaluated_on"] != "test"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from tailwise.metrics._scores import balanced_weights
 from tailwise.model.cascade import CLOSE_CALL, CascadeEncoder
 from tailwise.model.closer_look import encoder_around
 from tailwise.model.network import View
-from tailwise.model.scorer import Density, Head, HeadSpec, Scorer, SecondStage
+from tailwise.model.scorer import Blend, Density, Head, HeadSpec, Scorer, SecondStage
 
 NAMES = "the class names"
 _MOST_IN_TRIAL, _TRIAL_PER_CLASS = 1200, 8
@@ -60,6 +61,24 @@ class _PartLearner:
         return Fit(Scorer(head, Density.uniform(head.spec)), None, embed=self.part.columns)
 
 
+@dataclass(frozen=True)
+class _BlendMember:
+    """One head of the first stage. Beside the costly members, it deserves another gain."""
+
+    first: Learner
+    number: int
+
+    def fit(self, images: ImageSet, fold: Fold | None = None) -> Fit:
+        fit = self.first.fit(images, fold)
+        start, head = _heads_of(fit)[self.number]
+
+        def columns(some: ImageSet) -> ImageSet:
+            own = fit.embed(some)
+            return replace(own, matrix=own.matrix[:, start:], widths=(head.spec.features,))
+
+        return Fit(Scorer(head, Density.uniform(head.spec)), None, embed=columns)
+
+
 class Thorough:
     """It fits the training images of `images`, or a fold of them. The parts are chosen once."""
 
@@ -91,8 +110,8 @@ class Thorough:
         widths = [first.scorer.head.spec.features, *(kept.view.width for kept in readers.values())]
         starts = dict(zip(readers, np.cumsum(widths).tolist(), strict=False))
         second = SecondStage(
-            tuple(learner.fit(images, fold).scorer.head for learner in learners),
-            tuple(starts[kept.view.name] for kept in self._kept),
+            tuple(learner.fit(images, fold).scorer.head for learner in [*self._free, *learners]),
+            (*(at for at, _ in _heads_of(first)), *(starts[kept.view.name] for kept in self._kept)),
             {name: np.asarray(value, np.float32) for name, value in weights.items()},
         )
         return replace(
@@ -125,7 +144,8 @@ class Thorough:
         """Add the part that helps most, for as long as one clearly does."""
         parts, sampled = self._parts(), partial(_among, self._trial)
         stack = self._stack([_PartLearner(part, sampled) for part in parts], sampled)
-        places, left = [0], dict(enumerate(parts, 1))
+        free = 1 + len(self._free)
+        places, left = list(range(free)), dict(enumerate(parts, free))
         for place, part in left.items():
             self._tried[part.name] = {"balanced_accuracy": stack.only([place]).accuracy()}
         while left:
@@ -133,11 +153,19 @@ class Thorough:
             for place, option in options.items():
                 gain = option.accuracy() - before.accuracy()
                 self._tried[left[place].name] |= {"gain": gain, "kept": False}
-            if not (clear := [p for p in left if options[p].is_clearly_better_than(before)]):
+            # A further network must also name more images correctly, to be worth its time.
+            running = {parts[place - free].view.name for place in places[free:]}
+            clear = [
+                place
+                for place, part in left.items()
+                if options[place].is_clearly_better_than(before)
+                and (part.view.name in running or self._tried[part.name]["gain"] > 0)
+            ]
+            if not clear:
                 break
             places.append(max(clear, key=lambda place: options[place].likelihood()))
             self._tried[left.pop(places[-1]).name]["kept"] = True
-        return [parts[place - 1] for place in places[1:]]
+        return [parts[place - free] for place in places[free:]]
 
     @cached_property
     def _final(self) -> tuple[Stack, Sequence[Learner]]:
@@ -155,8 +183,15 @@ class Thorough:
         return next((p for p in _SURE if weights @ (confidence >= p) <= _MOST_CHANGED), _NEVER_SURE)
 
     def _stack(self, learners: Sequence[Learner], sampled: Sampler) -> Stack:
-        everyone = [self._first, *learners]
-        return held_out_stack(everyone, self._training, self._folds, self._val, sampled)
+        """Return the scores of the first stage, of each of its heads, and of these learners."""
+        everyone, free = [*self._free, self._first, *learners], len(self._free)
+        stack = held_out_stack(everyone, self._training, self._folds, self._val, sampled, free)
+        return stack.only([free, *range(free), *range(free + 1, len(everyone))])
+
+    @cached_property
+    def _free(self) -> list[Learner]:
+        count = len(_heads_of(self._first.fit(self._training)))
+        return [_BlendMember(self._first, number) for number in range(count)]
 
     def _parts(self) -> list[_Part]:
         finder, parts = self._first.fit(self._training).finder, []
@@ -183,6 +218,13 @@ class Thorough:
                 names = partial(_names_head, siglip.text_vectors(self._training.classes))
                 parts.append(_Part(NAMES, view, one.encoder, columns, names))
         return parts
+
+
+def _heads_of(fit: Fit) -> list[tuple[int, Head]]:
+    """Return each head of a blend with its first column; none for a lone head."""
+    heads = fit.scorer.head.heads if isinstance(fit.scorer.head, Blend) else ()
+    starts = accumulate((head.spec.features for head in heads), initial=0)
+    return list(zip(starts, heads, strict=False))
 
 
 def _names_head(texts: Floats, images: ImageSet) -> Head:
