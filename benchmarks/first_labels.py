@@ -1,7 +1,8 @@
 """Labelling a pile from nothing, by `suggest` and at random, and whether the report is then true.
 
 The pile is a set's training images under names that say nothing of their classes. Each seed leaves
-out another tenth of them, since `suggest` itself has no chance in it.
+out another tenth of them, since `suggest` itself has no chance in it. The first round has 40
+labels, and each later one 100 at most.
 """
 
 import os
@@ -12,11 +13,12 @@ import tailwise
 from benchmarks.common.data import data, spaced
 from benchmarks.common.results import percent, save
 from benchmarks.common.runs import RUNS, balanced_accuracy, remembered, write_table
-from tailwise.data.tables.spreadsheet import read_csv, write_csv
+from tailwise.collection.labels.decisions import Decision
+from tailwise.collection.labels.labels_file import LabelsFile
 
 SETS = ("cameras", "cifar100-lt", "lesions", "leaves")
 WITH_NAMES = ("cameras", "cifar100-lt")  # the others have codes and Latin names
-LEAST, ROUNDS, ROUND, MOST_TESTED = 40, 3, 100, 2000
+LEAST, ROUND, SCORED_AFTER, MOST_TESTED = 40, 100, 300, 2000
 
 
 def pile(name, seed):
@@ -34,11 +36,6 @@ def pile(name, seed):
     return folder, truth
 
 
-def fill(table, truth):
-    rows = [row | {"label": truth[os.path.basename(row["path"])]} for row in read_csv(table)]
-    write_csv(table, [*rows[0]], rows)
-
-
 def scores(name, run):
     """The test score over all classes, and over those that the model knows."""
     images, model = spaced(data(name).glob("test/*/*"), MOST_TESTED), tailwise.load(run)
@@ -50,32 +47,41 @@ def scores(name, run):
     return balanced_accuracy(labels, predicted), balanced_accuracy(labels[known], predicted[known])
 
 
+def in_rounds(folder, truth, total, names=()):
+    """Label so many images, and return the labels file that the page would continue with."""
+    labels, table = LabelsFile(f"{folder}-run-labels.csv"), folder.parent / "round.csv"
+    labels.path.unlink(missing_ok=True)
+    while (done := len(labels.read())) < total:
+        count = min(ROUND if done else LEAST, total - done)
+        rows = tailwise.suggest(folder, out=table, count=count, classes=names, overwrite=True)
+        answers = [truth[os.path.basename(row["path"])] for row in rows]
+        labels.append(
+            [
+                Decision(r["path"], a, r["digest"], why=r["why"])
+                for r, a in zip(rows, answers, strict=True)
+            ]
+        )
+    return labels.path
+
+
 def first_score(name, seed, way):
     folder, truth = pile(name, seed)
-    classes, home = sorted(set(truth.values())), folder.parent / way
-    count, table = max(LEAST, 3 * len(classes) // 2), home / "labels.csv"
-    home.mkdir(exist_ok=True)
+    classes, run = sorted(set(truth.values())), folder.parent / f"run-{way}"
+    count = max(LEAST, 3 * len(classes) // 2)
     if way == "random":
         chosen = np.random.default_rng(seed).choice(sorted(truth), count, replace=False)
-        write_table(table, [(folder / file).resolve() for file in chosen])
+        table = write_table(folder.parent / "random.csv", [(folder / f).resolve() for f in chosen])
     else:
-        names = classes if way == "names" else ()
-        tailwise.suggest(folder, out=table, count=count, classes=names, overwrite=True)
-        fill(table, truth)
-    tailwise.train(table, home / "run", overwrite=True, seed=seed)
-    return scores(name, home / "run")[0]
+        table = in_rounds(folder, truth, count, classes if way == "names" else ())
+    tailwise.train(table, run, overwrite=True, seed=seed, report=False)
+    return scores(name, run)[0]
 
 
 def after_rounds(name, seed):
     """The reported score with its interval, and the test score of the classes that were found."""
     folder, truth = pile(name, seed)
-    labels, run = folder.parent / "rounds", folder.parent / "rounds-run"
-    labels.mkdir(exist_ok=True)
-    for number in range(ROUNDS):
-        if not (table := labels / f"round-{number}.csv").exists():
-            tailwise.suggest(*((run, folder) if number else (folder,)), out=table, count=ROUND)
-            fill(table, truth)
-        metrics = tailwise.train(labels, run, overwrite=True, seed=seed)
+    labels, run = in_rounds(folder, truth, SCORED_AFTER), folder.parent / "run-rounds"
+    metrics = tailwise.train(labels, run, overwrite=True, seed=seed, report=False)
     interval = metrics["intervals"]["balanced_accuracy"]
     return [metrics["balanced_accuracy"], *interval, *scores(name, run)]
 

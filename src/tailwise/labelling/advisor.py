@@ -117,7 +117,12 @@ class Advisor:
             for row, why in first.covering(count, picker.take, [pick.number for pick in named])
         )
         drawn = (self.describe(row, DRAWN) for row in first.drawn(skip))
-        return first.with_draws(chain(named, _in_turn([covering, *queues])), drawn, count)
+        chosen = (
+            chain(covering, _in_turn(queues))
+            if first.is_exploring
+            else _in_turn([covering, *queues])
+        )
+        return first.with_draws(chain(named, chosen), drawn, count)
 
     def overdue(self, count: int, skip: Iterable[int] = ()) -> list[Pick]:
         """Draw the random images that a fair score still lacks, for queues that only choose."""

@@ -4,77 +4,88 @@ Under average linkage a common kind takes few clusters however many images it ha
 gets its own.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
-from tailwise.arrays import Floats, Indices, descending, normalize, slices
+from tailwise.arrays import Floats, Indices, descending, normalize, slices, sums_by
+from tailwise.collection.grouping.neighbours import nearest
 
-_MOST_CLUSTERED, _ROWS_AT_ONCE = 4096, 4096
-_DIMENSIONS = 128
+_MOST_MEMBERS, _MOST_IN_TREE, _ROWS_AT_ONCE = 12_288, 4096, 4096
+_DIMENSIONS, _NEIGHBOURS = 128, 3
 
-Cluster = tuple[Indices, int]  # its images, and its size
+Cluster = tuple[Indices, int]  # its images, and about how many of the pile it stands for
 
 
 class Clusters:
-    """A tree of the images or, of a large pile, of a random part and the images least like it."""
+    """A large pile is represented by a random part of it and the images least like that part."""
 
     def __init__(self, features: Floats, turns: Indices) -> None:
         """`turns` gives the images a random order that does not depend on their files' names."""
-        self.size, order = len(features), turns.argsort(kind="stable")
-        sample = features[np.sort(order[:_MOST_CLUSTERED])]
+        self.size, self._features, order = len(features), features, turns.argsort(kind="stable")
+        sample = features[np.sort(order[:_MOST_IN_TREE])]
         self._centre = sample.mean(0)
         variances, axes = np.linalg.eigh((centred := sample - self._centre).T @ centred)
         # Half whitened, so that the differences among the common kinds do not drown all others.
         scales = variances.clip(1e-4 * variances[-1] + 1e-12) ** -0.25
         self._axes = (axes * scales)[:, -_DIMENSIONS:]
-        self.rows: Indices = np.sort(order)
-        self._weights: Indices = np.ones(self.size, np.int64)
-        if self.size > _MOST_CLUSTERED:
-            self._thin(features, order[: _MOST_CLUSTERED // 2])
-        self._points = self.directions(features[self.rows])
-        self._tree = None
-        if len(self.rows) > 1:
-            distances = (1 - self._points @ self._points.T).clip(0)
-            self._tree = linkage(squareform(distances, checks=False), "average")
+        self.rows, self._weights = _thinned(self._directions, order, _MOST_MEMBERS)
 
-    def directions(self, features: Floats) -> Floats:
-        return normalize((features - self._centre) @ self._axes)
+        # Each image is averaged with its neighbours, or odd ones would take clusters to themselves.
+        points = self._directions(self.rows)
+        others = nearest(points, max(1, min(_NEIGHBOURS, len(points) // 8))).rows
+        self._points = points = normalize(points + points[others].sum(1))
+        order = turns[self.rows].argsort(kind="stable")
+        self._leaves = leaves = points[_thinned(points.__getitem__, order, _MOST_IN_TREE)[0]]
+        distances = squareform((1 - leaves @ leaves.T).clip(0), checks=False)
+        self._tree = linkage(distances, "average") if len(leaves) > 1 else None
 
     def cut(self, count: int) -> list[Cluster]:
-        """Return up to `count` clusters with their sizes, the largest first.
-
-        A cluster's most central images come first. Its size counts those that were not clustered.
-        """
+        """Return up to `count` clusters, the largest first, each with its central images first."""
         if self._tree is None:
             return [(self.rows, self.size)]
-        numbers, clusters = fcluster(self._tree, count, "maxclust"), []
-        for number in np.unique(numbers):
-            members = np.flatnonzero(numbers == number)
-            points = self._points[members]
-            central = members[descending(points @ points.mean(0))]
-            clusters.append((self.rows[central], int(self._weights[members].sum())))
-        return sorted(clusters, key=lambda cluster: -cluster[1])
+        numbers = fcluster(self._tree, count, "maxclust") - 1
+        centres = normalize(sums_by(numbers, self._leaves, numbers.max() + 1))
+        parts = slices(len(self.rows), _ROWS_AT_ONCE)
+        numbers = np.concatenate([(self._points[some] @ centres.T).argmax(1) for some in parts])
+        plain = normalize(self._features[self.rows] - self._centre)
+        centrality = np.vecdot(plain, sums_by(numbers, plain, len(centres))[numbers])
+        order = descending(centrality)
+        order = order[numbers[order].argsort(kind="stable")]
+        clusters = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+        sized = [(self.rows[some], int(self._weights[some].sum())) for some in clusters]
+        return sorted(sized, key=lambda cluster: -cluster[1])
 
     def most_telling(self, clusters: list[Cluster], known: Floats) -> Iterator[Cluster]:
         """Yield first the clusters that are large, and far from `known` features and each other."""
         middles = self._points[self.rows.searchsorted([rows[0] for rows, _ in clusters])]
         weights = np.log1p([size for _, size in clusters]) ** 0.5
-        gaps = 1 - (middles @ self.directions(known).T).max(1, initial=-1)
+        known = normalize((known - self._centre) @ self._axes)
+        gaps = 1 - (middles @ known.T).max(1, initial=-1)
         for _ in clusters:
             yield clusters[best := int((gaps * weights).argmax())]
             gaps = np.minimum(gaps, 1 - middles @ middles[best])
             gaps[best] = -np.inf
 
-    def _thin(self, features: Floats, random: Indices) -> None:
-        landmarks = self.directions(features[random])
-        likeness, nearest = np.empty(self.size, np.float32), np.empty(self.size, np.int64)
-        for some in slices(self.size, _ROWS_AT_ONCE):
-            cosines = self.directions(features[some]) @ landmarks.T
-            likeness[some], nearest[some] = cosines.max(1), random[cosines.argmax(1)]
-        likeness[random] = np.inf
-        unusual = likeness.argsort(kind="stable")[: len(random)]
-        nearest[unusual], self.rows = unusual, np.union1d(random, unusual)
-        self._weights = np.bincount(nearest, minlength=self.size)[self.rows]
+    def _directions(self, rows: Indices) -> Floats:
+        return normalize((self._features[rows] - self._centre) @ self._axes)
+
+
+def _thinned(
+    points: Callable[[Indices], Floats], order: Indices, most: int
+) -> tuple[Indices, Indices]:
+    """Return at most so many rows, and how many each stands for. `order` is a random one."""
+    if (size := len(order)) <= most:
+        return np.arange(size), np.ones(size, np.int64)
+    random = order[: most // 2]
+    landmarks = points(random)
+    likeness, closest = np.empty(size, np.float32), np.empty(size, np.int64)
+    for some in slices(size, _ROWS_AT_ONCE):
+        cosines = points(np.arange(size)[some]) @ landmarks.T
+        likeness[some], closest[some] = cosines.max(1), random[cosines.argmax(1)]
+    likeness[random] = np.inf
+    rows = np.union1d(random, likeness.argsort(kind="stable")[: len(random)])
+    closest[rows] = rows
+    return rows, np.bincount(closest, minlength=size)[rows]

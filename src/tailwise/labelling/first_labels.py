@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 # The first labels all go to finding the classes. After them, every so many is drawn at random.
 COVERING_LABELS, _DRAW_EVERY = 40, 4
-_CLUSTERS_FOR_A_CLASS = 2
-_GROWTH = 1.1  # by which a pile that is being read may outgrow its clusters
+_LABELS_FOR_A_CLASS = 2
+_GROWTH = 1.2  # by which a pile that is being read may outgrow its clusters
 _TRIED_OF_A_CLUSTER, _CHECKED_TOGETHER, _MOST_COMPARED = 8, 128, 4096
 
 
@@ -37,6 +37,9 @@ class FirstLabels:
         """Of the images that have a label, `drawn` were drawn at random."""
         self._collection, self._bursts, self._labels = collection, bursts, labels
         self._labelled, self._drawn = int((labels >= 0).sum()), drawn
+        self._classes = len(np.unique(labels[labels >= 0]))
+        # While most labels still bring a new class, any other use of a label is a waste.
+        self.is_exploring = self._labelled < _LABELS_FOR_A_CLASS * self._classes
         self.made = earlier if earlier and _GROWTH * earlier.size > len(labels) else None
 
     @property
@@ -51,9 +54,8 @@ class FirstLabels:
 
         The more classes turn up, the more finely the pile is cut.
         """
-        classes = len(np.unique(self._labels[self._labels >= 0]))
         count = min(
-            max(COVERING_LABELS, _CLUSTERS_FOR_A_CLASS * classes), len(self._labels) // most
+            max(COVERING_LABELS, _LABELS_FOR_A_CLASS * self._classes), len(self._labels) // most
         )
         picker, seen = Picker(self._bursts, skip := list(skip)), self._labels != UNLABELLED
         seen[[number for number in skip if number < len(seen)]] = True
@@ -70,7 +72,7 @@ class FirstLabels:
         seen = self._labels != UNLABELLED
         seen[list(picked)] = True
         finest = len(self.clusters.rows)
-        clusters = self._labelled + count - self._draws(self._labelled + count)
+        clusters = self._labelled - self._drawn + count - min(self.owed(count), count // 2)
         while True:
             left = [
                 cluster for cluster in self.clusters.cut(clusters) if not seen[cluster[0]].any()
@@ -115,6 +117,5 @@ class FirstLabels:
         known = self._collection.features[SUBJECT][rows[:: 1 + len(rows) // _MOST_COMPARED]]
         return self.clusters.most_telling(clusters, known)
 
-    @staticmethod
-    def _draws(labels: int) -> int:
-        return max(0, labels - COVERING_LABELS) // _DRAW_EVERY
+    def _draws(self, labels: int) -> int:
+        return 0 if self.is_exploring else max(0, labels - COVERING_LABELS) // _DRAW_EVERY
