@@ -111,12 +111,12 @@ def test_a_correction_reaches_the_whole_visit_but_saves_only_what_was_seen(site,
 def test_one_class_for_a_visit_spares_a_second_species_until_it_is_repeated(
     site, survey, key, second
 ):
-    names = survey(trigger(0, "fox", "empty", "deer", "deer", "empty", "fox"))
+    names = survey(trigger(0, "fox", "deer", "deer", "deer", "empty", "fox"))
     with site.served(gap=30), reviewing(site) as page:
         start_checking(page)
         go_to(page, names[1])
         answer(page, "l", "fox")
-        press(page, "b")
+        press(page, "b", "z", "b")
         assert [site.saved().get(name) for name in names] == [
             *("fox", "fox", None, None, "empty", "fox")
         ]

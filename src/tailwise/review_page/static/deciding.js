@@ -43,6 +43,7 @@ function take(step) {
 }
 
 function offer(offered, side) {
+  visit.pointOut(null);
   for (const one of offered) propose(one.item, one[side]);
   if (offered.length) board.draw(true);
 }
@@ -120,24 +121,22 @@ export function labelBurst() {
   else relabel(frames);
 }
 
-// The class that B would give, and the answers that have been corrected to it. It is the framed image's label, or
-// the last correction in this visit, or the visit's own answer.
+// The class that B would give: the framed image's label, the last correction in this visit, or the visit's answer.
 function classForVisit() {
   const changes = history.filter((step) => step.groups === store.groups).flatMap((step) => step.changes);
   const last = changes.findLast(({ item }) => labelOf(item) && labelOf(item) !== item.answer);
-  const label = labelOf(board.current()) || (last && labelOf(last.item)) || store.check.visit.answers[0];
-  return [label, visitFrames().filter((item) => labelOf(item) === label).map((item) => item.answer)];
+  return labelOf(board.current()) || (last && labelOf(last.item)) || store.check.visit.answers[0];
 }
 
-export const labelVisitWould = () => (visit.openFrames().length && board.current() ? visit.describeReach(...classForVisit()) : "");
+export const labelVisitWould = () => (visit.openFrames().length && board.current() ? visit.describeReach(classForVisit()) : "");
 
 // Every frame in reach is put under the class, but only those in sight are saved. The rest come on the next screens.
 export function labelVisit() {
   if (!labelVisitWould()) return;
   const enlarged = viewer.frame();
   if (!enlarged && board.isLoading()) return tell("Some pictures are still loading.");
-  const [label, corrected] = classForVisit();
-  const { changed, spared } = visit.reach(label, corrected);
+  const label = classForVisit();
+  const { changed, spared } = visit.reach(label);
   const inSight = enlarged ? [enlarged] : board.shown().filter(board.isVisible);
   const settled = inSight.filter((item) => isOpen(item) && !spared.includes(item));
   const labels = settled.map((item) => [item, changed.includes(item) ? label : item.proposed]);
@@ -148,8 +147,8 @@ export function labelVisit() {
     return leaveScreen(labels, offers);
   }
   viewer.close();
-  for (const item of doubted) item.sparedFrom = label;
   decide(labels, [], offers);
+  visit.pointOut({ label, frames: doubted });
   board.pointAt(doubted[0]);
   if (doubted.length) tell(`Is the ${visit.classesOf(doubted)} right? It was left for you to decide.`);
 }

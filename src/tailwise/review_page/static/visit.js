@@ -2,7 +2,11 @@
 
 import * as board from "./board.js";
 import { counted, number } from "./dom.js";
-import { isOpen, store, visitFrames } from "./store.js";
+import { isOpen, labelOf, store, visitFrames } from "./store.js";
+
+let pointedOut = null; // the `frames` that have just been spared from a `label`
+
+export const pointOut = (spared) => (pointedOut = spared);
 
 export const openFrames = () => visitFrames().filter(isOpen);
 
@@ -33,23 +37,27 @@ export function position() {
   return `${first === last ? number(first) : `${number(first)}–${number(last)}`} of ${number(frames)}`;
 }
 
-// Giving `label` to the visit changes the frames whose answer has been `corrected` to it. A subject comes and goes,
-// so empty frames stay empty. Any other answer may be a second species, so its frames are spared until they have
-// been pointed out on this screen.
-export function reach(label, corrected) {
+// Which open frames would change if the visit were given `label`. A subject comes and goes, so empty frames stay
+// empty. Another answer may be a second species, so it is spared until it has been pointed out. The exception is an
+// answer that has been corrected to a class that the model gave no frame, since it has then mistaken the subject.
+export function reach(label) {
+  const isMistaken = !visitFrames().some((item) => item.answer === label);
+  const corrected = visitFrames().filter((item) => isMistaken && labelOf(item) === label);
+  const insisted = pointedOut?.label === label ? pointedOut.frames.filter((item) => board.shown().includes(item)) : [];
+  const wrong = [...corrected.map((item) => item.answer), ...insisted.map((item) => item.proposed)];
   const differing = openFrames().filter((item) => ![label, store.check.background].includes(item.proposed));
-  const others = differing.filter((item) => !corrected.includes(item.proposed));
-  const here = others.filter((item) => board.shown().includes(item));
-  const insisted = here.every((item) => item.sparedFrom === label) ? here.map((item) => item.proposed) : [];
-  const spared = others.filter((item) => !insisted.includes(item.proposed));
-  return { changed: differing.filter((item) => !spared.includes(item)), spared };
+  return {
+    changed: differing.filter((item) => wrong.includes(item.proposed)),
+    spared: differing.filter((item) => !wrong.includes(item.proposed)),
+    isInsisted: insisted.length > 0,
+  };
 }
 
 export const classesOf = (frames) => listed([...new Set(frames.map((item) => item.proposed))]);
 
-export function describeReach(label, corrected) {
-  const { changed, spared } = reach(label, corrected);
-  if (changed.some((item) => item.sparedFrom === label)) return `Make ${classesOf(changed)} ${label} too`;
+export function describeReach(label) {
+  const { changed, spared, isInsisted } = reach(label);
+  if (isInsisted) return `Make ${classesOf(changed)} ${label} too`;
   if (spared.length) return changed.length ? `Each ${classesOf(changed)} is ${label}` : `Accept each ${label}`;
   const { background } = store.check;
   const empty = label !== background && openFrames().some((item) => item.proposed === background);
