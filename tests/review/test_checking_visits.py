@@ -120,9 +120,20 @@ def test_one_class_for_a_visit_spares_a_second_species_until_it_is_repeated(
         assert [site.saved().get(name) for name in names] == [
             *("fox", "fox", None, None, "empty", "fox")
         ]
-        expect(page.locator("footer [data-command=whole]")).to_contain_text("Make deer fox too")
+        expect(page.locator("footer [data-command=whole]")).to_contain_text(
+            "Change deer to fox too"
+        )
         press(page, key)
         assert [site.saved()[name] for name in names[2:4]] == [second] * 2
+
+
+def test_one_empty_frame_does_not_empty_the_visit(site, survey):
+    names = survey(trigger(0, "fox", "fox", "fox"))
+    with site.served(gap=30), reviewing(site) as page:
+        start_checking(page)
+        answer(page, "l", "empty")
+        press(page, "b", "Enter")
+        assert site.saved() == dict(zip(names, ["empty", "fox", "fox"], strict=True))
 
 
 def test_the_full_size_view_walks_the_visit_and_offers_each_frames_own_class(site, survey):

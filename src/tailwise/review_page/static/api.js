@@ -5,8 +5,11 @@ import { store } from "./store.js";
 
 const THUMBNAIL = 320;
 const FULL_SIZE = 4096;
-const NO_SERVER = `tailwise review is not running. Keep this tab open, start it again, and open the link that it prints. If that link does not have :${location.port}, start it with --port ${location.port}.`;
-const NO_ANSWER = "tailwise review is not answering, so new labels are not being saved. Keep this tab open, and look at its terminal.";
+const NO_SERVER =
+  "tailwise review is not running. Keep this tab open, start it again, and open the link that it prints. " +
+  `If that link does not have :${location.port}, start it with --port ${location.port}.`;
+const NO_ANSWER =
+  "tailwise review is not answering, so new labels are not being saved. Keep this tab open, and look at its terminal.";
 
 let token = new URLSearchParams(location.search).get("token");
 
@@ -63,7 +66,8 @@ export const fullSize = (id) => imageAt(id, `side=${FULL_SIZE}`);
 // The subject enlarged, with the whole image in a corner. Where the model finds none, it is the whole image.
 export const closeUp = (id) => imageAt(id, `side=${THUMBNAIL}&closer=${store.server.model}`);
 
-export const picture = (id) => (store.server.closer && !store.wholeFrames ? closeUp(id) : imageAt(id, `side=${THUMBNAIL}`));
+export const picture = (id) =>
+  store.server.closer && !store.wholeFrames ? closeUp(id) : imageAt(id, `side=${THUMBNAIL}`);
 
 let preloading = [];
 
@@ -72,6 +76,8 @@ export async function preload(ids) {
   preloading = ids;
   for (const id of ids) {
     if (preloading !== ids) return;
-    await picture(id).decode().catch(() => {});
+    await picture(id)
+      .decode()
+      .catch(() => {});
   }
 }

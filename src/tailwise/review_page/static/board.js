@@ -35,7 +35,15 @@ export function draw(keepPlace = false, here = keepPlace && current()) {
   const first = room * Math.floor(Math.max(0, frames.indexOf(here)) / room);
   const laid = frames.length ? inOrder(frames.slice(first, first + room), columns) : pack(store.groups, columns, rows);
   cards = [];
-  fill(board, laid.map((strips, row) => make("div.row", strips.map((one) => strip(one, row)))));
+  fill(
+    board,
+    laid.map((strips, row) =>
+      make(
+        "div.row",
+        strips.map((one) => strip(one, row)),
+      ),
+    ),
+  );
   cursor = Math.max(0, shown().indexOf(here));
   if (!keepPlace) selected.clear();
   emit("marks");
@@ -71,7 +79,16 @@ function strip({ group, part, column, items }, row) {
       make("b", title),
       group.count != null && make("small", `has ${counted(group.count, "image")}`),
     ),
-    lead(group) > 0 && make("figure.known", make("div", { "data-count": known.length }, known.map((id) => picture(id))), make("figcaption", { title: group.beside }, group.beside)),
+    lead(group) > 0 &&
+      make(
+        "figure.known",
+        make(
+          "div",
+          { "data-count": known.length },
+          known.map((id) => picture(id)),
+        ),
+        make("figcaption", { title: group.beside }, group.beside),
+      ),
     items.map((item, index) => card(item, group, row, column + lead(group) + index)),
   );
   node.style.setProperty("--cells", lead(group) + items.length);
@@ -114,7 +131,8 @@ export function standing(item) {
   if (item.rival) return ["open", `or ${item.rival}`];
   // The model shares its confidence among the known classes, so it says nothing of a new one.
   if (!item.proposed || item.strange) return ["open", `${item.proposed ? "or" : "nearest:"} ${item.other.name}`];
-  if (item.answer === item.proposed) return ["open", `${confidence(item.guesses[0].confidence)}, or ${item.other.name}`];
+  if (item.answer === item.proposed)
+    return ["open", `${confidence(item.guesses[0].confidence)}, or ${item.other.name}`];
   return ["open", `or ${item.other.name} ${confidence(item.other.confidence)}`];
 }
 

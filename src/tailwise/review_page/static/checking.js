@@ -54,13 +54,27 @@ async function fetchTable(table, name) {
 
 export function offerTables() {
   if (store.view.kind !== "check" || !store.check) return;
-  const choice = (table, noun) => make("button.primary", { onclick: () => fetchTable(table, `${store.server.run}-${noun}s.csv`) }, `A row for each ${noun}`);
+  const choice = (table, noun) =>
+    make(
+      "button.primary",
+      { onclick: () => fetchTable(table, `${store.server.run}-${noun}s.csv`) },
+      `A row for each ${noun}`,
+    );
   fill(
     dialog,
     make("h2", "Download the table"),
-    make("p", "It has your answer for each image that you have checked, and the model’s for the rest. The column “checked” says which."),
+    make(
+      "p",
+      "It has your answer for each image that you have checked, and the model’s for the rest. " +
+        "The column “checked” says which.",
+    ),
     make("p.soft", { role: "status" }),
-    make("div.buttons", keyed("Esc", "Close", { onclick: () => dialog.close() }), choice("groups", store.check.unit), choice("images", "image")),
+    make(
+      "div.buttons",
+      keyed("Esc", "Close", { onclick: () => dialog.close() }),
+      choice("groups", store.check.unit),
+      choice("images", "image"),
+    ),
   );
   dialog.showModal();
   dialog.querySelector(".buttons > :last-child").focus();

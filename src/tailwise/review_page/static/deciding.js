@@ -59,7 +59,8 @@ function decideAndMoveOn(labels, skips) {
 export function give(label, items = targets()) {
   if (label) store.lastLabel = label;
   const changed = items.filter((item) => ![null, label].includes(labelOf(item)));
-  if (items.length > 1 && changed.length) tell(`That replaced ${counted(changed.length, "earlier decision")}. Undo takes that back.`);
+  if (items.length > 1 && changed.length)
+    tell(`That replaced ${counted(changed.length, "earlier decision")}. Undo takes that back.`);
   decideAndMoveOn(items.map((item) => [item, label]));
 }
 
@@ -85,7 +86,11 @@ export function acceptFrame() {
 }
 
 export function otherGuess() {
-  decideAndMoveOn(guessable().filter((item) => item.other).map((item) => [item, item.other.name]));
+  decideAndMoveOn(
+    guessable()
+      .filter((item) => item.other)
+      .map((item) => [item, item.other.name]),
+  );
 }
 
 export function repeat() {
@@ -113,10 +118,12 @@ export function labelBurst() {
   const label = labelOf(frame) || frame.proposed;
   const others = store.frames.filter((item) => item !== frame && isOpen(item) && !item.given);
   // Different subjects on one plain background can pass for a burst.
-  const differs = ({ guesses: [best] }) => best?.confidence > SURE && ![label, frame.guesses[0]?.name].includes(best.name);
+  const differs = ({ guesses: [best] }) =>
+    best?.confidence > SURE && ![label, frame.guesses[0]?.name].includes(best.name);
   const frames = [frame, ...others.filter((item) => !differs(item))].filter((item) => labelOf(item) !== "");
   const left = others.filter(differs).length;
-  if (left) tell(`Passed over ${counted(left, "frame")} that the model takes for something else. Look at each by itself.`);
+  if (left)
+    tell(`Passed over ${counted(left, "frame")} that the model takes for something else. Look at each by itself.`);
   if (label) decide(frames.map((item) => [item, label]));
   else relabel(frames);
 }
@@ -128,7 +135,8 @@ function classForVisit() {
   return labelOf(board.current()) || (last && labelOf(last.item)) || store.check.visit.answers[0];
 }
 
-export const labelVisitWould = () => (visit.openFrames().length && board.current() ? visit.describeReach(classForVisit()) : "");
+export const labelVisitWould = () =>
+  visit.openFrames().length && board.current() ? visit.describeReach(classForVisit()) : "";
 
 // Every frame in reach is put under the class, but only those in sight are saved. The rest come on the next screens.
 export function labelVisit() {
@@ -156,7 +164,10 @@ export function labelVisit() {
 export function skip() {
   const items = targets();
   const last = items.at(-1);
-  decideAndMoveOn([], items.filter((item) => labelOf(item) === null));
+  decideAndMoveOn(
+    [],
+    items.filter((item) => labelOf(item) === null),
+  );
   if (labelOf(last ?? {}) !== null && board.current() === last) board.move(1, 0);
 }
 
@@ -192,7 +203,11 @@ export function acceptScreen() {
 function leaveScreen(labels, offers = []) {
   const labelled = labels.map(([item]) => item);
   const isListed = (item) => isListing() || (store.view.kind === "doubtful" && item.saved !== null);
-  decide(labels, board.shown().filter((item) => isListed(item) || (isOpen(item) && !labelled.includes(item))), offers);
+  decide(
+    labels,
+    board.shown().filter((item) => isListed(item) || (isOpen(item) && !labelled.includes(item))),
+    offers,
+  );
   if (visit.nextOpen()) board.pointAt(visit.nextOpen());
   else queues.open();
 }
@@ -218,14 +233,19 @@ export function redo() {
   const step = undone.pop();
   if (!step) return tell("There is nothing to redo.");
   if (step.groups !== store.groups || store.waiting) queues.show(step);
-  const changes = step.changes.filter(({ item, was }) => labelOf(item) === was).map(({ item, label, was }) => ({ item, label, was }));
+  const changes = step.changes
+    .filter(({ item, was }) => labelOf(item) === was)
+    .map(({ item, label, was }) => ({ item, label, was }));
   take({ ...step, changes });
   board.pointAt(firstOf(step));
   report("Redid", changes.length, step.changes.length);
 }
 
 function report(verb, done, wanted) {
-  if (done < wanted) tell(`${verb} ${counted(done, "label")}. What another tab decided about ${counted(wanted - done, "image")} stands.`);
+  if (done < wanted)
+    tell(
+      `${verb} ${counted(done, "label")}. What another tab decided about ${counted(wanted - done, "image")} stands.`,
+    );
   else tell(`${verb} ${done ? counted(done, "label") : "that"}.`);
 }
 

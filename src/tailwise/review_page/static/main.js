@@ -31,7 +31,9 @@ function showStatus() {
   const saved = `✓ ${counted(labelled, "label")} saved${lost ? `, ${counted(lost, "image")} missing` : ""}`;
   const [status, words] = !store.outbox.length
     ? ["saved", labelled ? saved : "Labels are saved as you go"]
-    : store.faults.saving ? ["failed", `${pending} not saved`] : ["saving", `Saving ${pending}…`];
+    : store.faults.saving
+      ? ["failed", `${pending} not saved`]
+      : ["saving", `Saving ${pending}…`];
   $("#saving").dataset.status = status;
   if ($("#saving").textContent !== words) $("#saving").textContent = words;
   $("#board").ariaBusy = store.waiting;
@@ -65,7 +67,14 @@ async function poll() {
     store.faults.server = "";
     if (answers === store.answers) heard(state);
     if (!before) introduce(state);
-    else if (wasAway || queues.awaitsAnswers() || String([state.search.done, state.search.reading]) !== String([before.search.done, before.search.reading]) || state.revision !== before.revision || state.pool?.text !== before.pool?.text) queues.refillIfEmpty();
+    else if (
+      wasAway ||
+      queues.awaitsAnswers() ||
+      String([state.search.done, state.search.reading]) !== String([before.search.done, before.search.reading]) ||
+      state.revision !== before.revision ||
+      state.pool?.text !== before.pool?.text
+    )
+      queues.refillIfEmpty();
   } catch (failure) {
     store.faults.server = failure.message;
   }

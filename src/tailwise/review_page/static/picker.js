@@ -17,9 +17,18 @@ const examples = new Map(); // class -> a promise of ids
 let asked, answer, options, active;
 let clicked = false; // the last single click chose a class
 
-export const faultOfName = (name) => (new RegExp(`^(?:${store.server.errors})$`).test(name) ? `A spreadsheet takes ${name} for an error. Choose another name.` : "");
+export const faultOfName = (name) =>
+  new RegExp(`^(?:${store.server.errors})$`).test(name)
+    ? `A spreadsheet takes ${name} for an error. Choose another name.`
+    : "";
 
-const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_-]+/g, " ").trim();
+const folded = (text) =>
+  text
+    .normalize("NFD")
+    .replace(/\p{M}/gu, "")
+    .toLowerCase()
+    .replace(/[\s_-]+/g, " ")
+    .trim();
 
 const pairs = (text) => new Set([...` ${text}`].map((letter, index) => letter + (text[index] ?? " ")));
 
@@ -39,7 +48,9 @@ function isSlip(typed, name) {
   const at = [...typed].findIndex((letter, index) => letter !== name[index]);
   if (at < 0) return name.length === typed.length + 1;
   const [ours, theirs] = [typed.slice(at), name.slice(at)];
-  return [ours.slice(1), theirs[0] + ours.slice(1), theirs[0] + ours, ours[1] + ours[0] + ours.slice(2)].includes(theirs);
+  return [ours.slice(1), theirs[0] + ours.slice(1), theirs[0] + ours, ours[1] + ours[0] + ours.slice(2)].includes(
+    theirs,
+  );
 }
 
 // Enter takes a class only if what was typed starts its words. If that may be either a slip or
@@ -56,11 +67,15 @@ function offerNewClass(typed) {
 function likeliestFirst() {
   const guesses = (asked.items[0]?.guesses ?? []).filter(({ name }) => name !== asked.items[0].proposed);
   const inUse = new Set([...store.classes.map(({ name }) => name), ...store.outbox.flat().map(({ label }) => label)]);
-  const all = new Map([...guesses.map(({ name }) => name), ...recent].filter((name) => inUse.has(name)).map((name) => [name, {}]));
+  const all = new Map(
+    [...guesses.map(({ name }) => name), ...recent].filter((name) => inUse.has(name)).map((name) => [name, {}]),
+  );
   for (const { name, count } of store.classes) all.set(name, { note: counted(count, "image") });
-  for (const guess of guesses) all.has(guess.name) && all.set(guess.name, { note: `model: ${confidence(guess.confidence)}` });
+  for (const guess of guesses)
+    all.has(guess.name) && all.set(guess.name, { note: `model: ${confidence(guess.confidence)}` });
   const renamed = new Map(store.server.renamed);
-  for (const name of asked.items.length ? store.server.search.names : []) all.has(name) || renamed.has(name) || all.set(name, { note: "no image yet" });
+  for (const name of asked.items.length ? store.server.search.names : [])
+    all.has(name) || renamed.has(name) || all.set(name, { note: "no image yet" });
   return [...all].map(([name, { note }]) => ({ name, note }));
 }
 
@@ -69,17 +84,25 @@ function list() {
   options = asked.making && !typed ? [] : likeliestFirst();
   if (typed) {
     for (const option of options) option.likeness = likeness(typed, folded(option.name));
-    options = options.filter((option) => option.likeness >= LEAST_LIKENESS || isSlip(typed, folded(option.name))).sort((a, b) => b.likeness - a.likeness);
+    options = options
+      .filter((option) => option.likeness >= LEAST_LIKENESS || isSlip(typed, folded(option.name)))
+      .sort((a, b) => b.likeness - a.likeness);
   }
   options = options.slice(0, LISTED);
   const unknown = typed && asked.items.length && !options.some((option) => folded(option.name) === typed);
   const fault = unknown && faultOfName(input.value.trim());
   const offered = fault ? NONE : unknown ? offerNewClass(typed) : 0;
-  $("#picker form p").textContent = fault || (offered === NONE ? "No class has that name. Choose one, or make it." : "");
+  $("#picker form p").textContent =
+    fault || (offered === NONE ? "No class has that name. Choose one, or make it." : "");
   const rows = options.map(({ name, note, isNew }, index) =>
     make(
       isNew ? "div.new" : "div",
-      { id: `option-${index}`, role: "option", onclick: () => ((clicked = true), choose(index)), onmousemove: () => index !== active && highlight(index) },
+      {
+        id: `option-${index}`,
+        role: "option",
+        onclick: () => ((clicked = true), choose(index)),
+        onmousemove: () => index !== active && highlight(index),
+      },
       make("div"),
       make("span", name),
       make("small", note),
@@ -97,7 +120,12 @@ function list() {
 function fetchExamples(classes) {
   if (!classes.length) return;
   const fetched = ask("known", { classes }).catch(() => ({ known: [] }));
-  classes.forEach((name, index) => examples.set(name, fetched.then(({ known }) => known[index] ?? [])));
+  classes.forEach((name, index) =>
+    examples.set(
+      name,
+      fetched.then(({ known }) => known[index] ?? []),
+    ),
+  );
 }
 
 async function highlight(index) {
@@ -108,7 +136,11 @@ async function highlight(index) {
   fill($("#picker .examples"));
   if (!option || option.isNew) return;
   const known = await examples.get(option.name);
-  if (option === options[active]) fill($("#picker .examples"), known.slice(0, 6).map((id) => picture(id)));
+  if (option === options[active])
+    fill(
+      $("#picker .examples"),
+      known.slice(0, 6).map((id) => picture(id)),
+    );
 }
 
 function choose(index) {
@@ -123,7 +155,11 @@ export function pick({ question, items = [], making = false }, then) {
   [asked, answer] = [{ items, making }, then];
   $("#question").textContent = question;
   const more = items.length - SHOWN;
-  fill($("#picker .chosen"), items.slice(0, SHOWN).map((item) => picture(item.id)), more > 0 && make("small", `+${more}`));
+  fill(
+    $("#picker .chosen"),
+    items.slice(0, SHOWN).map((item) => picture(item.id)),
+    more > 0 && make("small", `+${more}`),
+  );
   examples.clear();
   input.value = "";
   input.placeholder = items.length ? "Type a name, old or new" : "Type part of its name";

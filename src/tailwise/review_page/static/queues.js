@@ -24,13 +24,37 @@ const WORDS = {
     "No group of images stands apart from your classes.",
   ],
   class: ["More of", "The likeliest come first. If few are right, accept those and skip the rest.", NONE_LEFT],
-  members: ["Labelled as", `The least typical come first. ${FIX_THEN_ACCEPT}`, "There are no more images in this class."],
-  like: ["More like this", "The most similar come first. If few are right, accept those and skip the rest.", "There are no more images to compare."],
-  clusters: ["Clusters", "Together these cover your images. Put right or skip any stray, then press Enter to name a cluster.", "Every cluster has a label or was skipped. Press 1 for more suggestions, or R to train."],
-  names: ["By name", `Each is under the name that fits it best. That is only a guess. ${FIX_THEN_ACCEPT}`, "No image is left. Give the names with --classes."],
-  search: ["Search", "The best fits come first. Select those that are right, and give them a class.", "There are no more images to search."],
+  members: [
+    "Labelled as",
+    `The least typical come first. ${FIX_THEN_ACCEPT}`,
+    "There are no more images in this class.",
+  ],
+  like: [
+    "More like this",
+    "The most similar come first. If few are right, accept those and skip the rest.",
+    "There are no more images to compare.",
+  ],
+  clusters: [
+    "Clusters",
+    "Together these cover your images. Put right or skip any stray, then press Enter to name a cluster.",
+    "Every cluster has a label or was skipped. Press 1 for more suggestions, or R to train.",
+  ],
+  names: [
+    "By name",
+    `Each is under the name that fits it best. That is only a guess. ${FIX_THEN_ACCEPT}`,
+    "No image is left. Give the names with --classes.",
+  ],
+  search: [
+    "Search",
+    "The best fits come first. Select those that are right, and give them a class.",
+    "There are no more images to search.",
+  ],
   check: ["Check answers", "", "No answer is left to check."],
-  mine: ["Your labels", "The newest come first. Change any of them, or take one back.", "There are no more labels to show."],
+  mine: [
+    "Your labels",
+    "The newest come first. Change any of them, or take one back.",
+    "There are no more labels to show.",
+  ],
 };
 const NEEDS_POOL = ["suggested", "new", "class", "check", "clusters", "names", "search"];
 const BY_WORDS = ["names", "search"];
@@ -101,11 +125,22 @@ function describe() {
   const partly = pool?.reading && NEEDS_POOL.includes(kind);
   const searched = awaitsWords() && store.server.search.done;
   const title = store.check ? checking.errorsLeft() : WORDS[kind][0];
-  const hint = (store.check ? checking.hint() : WORDS[kind][1]) + (kind === "mine" ? unlisted() : "") + (searched ? ` So far ${counted(searched, "image")} have been searched.` : partly ? ` They come from ${number(pool.done)} of the pool’s images.` : "");
+  const hint =
+    (store.check ? checking.hint() : WORDS[kind][1]) +
+    (kind === "mine" ? unlisted() : "") +
+    (searched
+      ? ` So far ${counted(searched, "image")} have been searched.`
+      : partly
+        ? ` They come from ${number(pool.done)} of the pool’s images.`
+        : "");
   $("#heading h2").textContent = name ? `${title} ${name}` : title;
   $("#heading p").textContent = $("#heading p").title = store.groups.length ? hint : "";
   const other = kind === "class" ? "Check its labelled images" : "Find more in the pool";
-  fill($("#heading > span"), name && pool && keyed("T", other, { "data-command": "turn" }), store.check && keyed("E", "Download the table", { "data-command": "tables" }));
+  fill(
+    $("#heading > span"),
+    name && pool && keyed("T", other, { "data-command": "turn" }),
+    store.check && keyed("E", "Download the table", { "data-command": "tables" }),
+  );
   $("#queues [data-command=names]").hidden = !store.server.search.names.length && kind !== "names";
   for (const button of $("#queues").children) {
     button.ariaCurrent = button.dataset.command === (kind === "members" ? "class" : kind);
@@ -117,13 +152,19 @@ function describe() {
 
 function unlisted() {
   const { lost, unlisted: others } = store.server;
-  const missing = lost ? ` Not shown or trained on: ${counted(lost, "label")} whose image is missing or has changed.` : "";
-  return missing + (others ? ` Not shown: ${counted(others, "label")} of test images, or of images that have not been read.` : "");
+  const missing = lost
+    ? ` Not shown or trained on: ${counted(lost, "label")} whose image is missing or has changed.`
+    : "";
+  return (
+    missing +
+    (others ? ` Not shown: ${counted(others, "label")} of test images, or of images that have not been read.` : "")
+  );
 }
 
 function whyEmpty() {
   const { kind } = store.view;
-  if (store.check && store.check.checked < store.check.images) return `${checking.progress()} The others were skipped, or belong to the run’s test split.`;
+  if (store.check && store.check.checked < store.check.images)
+    return `${checking.progress()} The others were skipped, or belong to the run’s test split.`;
   if (WORDS[kind][2] !== NONE_LEFT || !unlabelled) return WORDS[kind][2] + (kind === "mine" ? unlisted() : "");
   return `Still unlabelled: ${counted(unlabelled, "image")}. Each was skipped, or is too like a test image to train on.`;
 }
@@ -133,9 +174,18 @@ function explainEmpty() {
   const skipped = isListing() ? 0 : skippedHere().size;
   let words = [make("p", failure || whyEmpty())];
   if (NEEDS_POOL.includes(store.view.kind) && !pool) {
-    words = [make("p", "This queue needs unlabelled images. Start again with a folder of them as POOL:"), make("pre", command)];
+    words = [
+      make("p", "This queue needs unlabelled images. Start again with a folder of them as POOL:"),
+      make("pre", command),
+    ];
   } else if (awaitsWords()) {
-    words = [make("p", store.server.search.done ? "The images are being searched." : `Getting ready. ${store.server.search.download}`), make("progress")];
+    words = [
+      make(
+        "p",
+        store.server.search.done ? "The images are being searched." : `Getting ready. ${store.server.search.download}`,
+      ),
+      make("progress"),
+    ];
   } else if (NEEDS_POOL.includes(store.view.kind) && pool.reading && !failure) {
     words = [make("p", "Images will appear here as the pool is read."), make("progress")];
   } else if (awaitsAnswers()) {

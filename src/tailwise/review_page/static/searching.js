@@ -20,7 +20,12 @@ async function search(text) {
 export function show() {
   if (!store.server.pool) return queues.open({ kind: "search", text: "" });
   const { started, download } = store.server.search;
-  const input = make("input", { "aria-label": "A description", placeholder: "a fox in the snow", maxlength: 200, autocomplete: "off" });
+  const input = make("input", {
+    "aria-label": "A description",
+    placeholder: "a fox in the snow",
+    maxlength: 200,
+    autocomplete: "off",
+  });
   const go = () => input.value.trim() && search(input.value.trim());
   onEnter(input, go);
   fill(
@@ -28,7 +33,11 @@ export function show() {
     make("h2", "Find images by a description"),
     input,
     !started && make("p", `${download} Your images and your words stay on this computer.`),
-    make("div.buttons", keyed("Esc", "Cancel", { onclick: () => dialog.close() }), keyed("Enter", started ? "Search" : "Download and search", { class: "primary", onclick: go })),
+    make(
+      "div.buttons",
+      keyed("Esc", "Cancel", { onclick: () => dialog.close() }),
+      keyed("Enter", started ? "Search" : "Download and search", { class: "primary", onclick: go }),
+    ),
   );
   dialog.showModal();
   input.focus();

@@ -39,7 +39,12 @@ export function skippedHere(view = store.view) {
 }
 
 // The images whose labels the server sends with each state, since any tab may change them.
-export const watched = () => [...store.groups.flatMap((group) => group.items), ...store.frames, ...store.outbox.flat().map(({ item }) => item)].map(({ id }) => id);
+export const watched = () =>
+  [
+    ...store.groups.flatMap((group) => group.items),
+    ...store.frames,
+    ...store.outbox.flat().map(({ item }) => item),
+  ].map(({ id }) => id);
 
 export const pendingFor = (item) => store.outbox.flat().findLast((change) => change.item.id === item.id);
 
@@ -66,7 +71,9 @@ export function learn(labels) {
 export function heard(state) {
   const names = new Set(state.classes?.map(({ name }) => name));
   const vanished = state.classes && store.classes.some(({ name }) => !names.has(name));
-  const renamed = store.server && (String(state.renamed) !== String(store.server.renamed) || (vanished && state.model !== store.server.model));
+  const renamed =
+    store.server &&
+    (String(state.renamed) !== String(store.server.renamed) || (vanished && state.model !== store.server.model));
   if (state.classes) store.classes = state.classes;
   store.server = state;
   if (learn(Object.entries(state.saved))) emit("marks");

@@ -7,7 +7,8 @@ import { heard, on, store } from "./store.js";
 
 const dialog = $("#training");
 const TERMS =
-  "Recall is the share of a class’s images that the model names correctly. Held-out images were kept from it while it learnt, so they test it fairly. " +
+  "Recall is the share of a class’s images that the model names correctly. " +
+  "Held-out images were kept from it while it learnt, so they test it fairly. " +
   "“Within noise” means that they are too few to tell the change from luck.";
 let page = "";
 
@@ -45,15 +46,39 @@ function start() {
 
 function offer({ command, obstacle, outcome }) {
   const waiting = `${counted(store.server.untrained, "change")} that the model has not learnt yet`;
-  const last = outcome && make("button", { onclick: () => markRead(null) }, outcome.failure ? "Show the last result" : "What changed last time");
-  if (obstacle) return [make("h2", "Retrain"), make("p", obstacle), command && make("pre", command), make("div.buttons", last, closing("Close"))];
+  const last =
+    outcome &&
+    make(
+      "button",
+      { onclick: () => markRead(null) },
+      outcome.failure ? "Show the last result" : "What changed last time",
+    );
+  if (obstacle)
+    return [
+      make("h2", "Retrain"),
+      make("p", obstacle),
+      command && make("pre", command),
+      make("div.buttons", last, closing("Close")),
+    ];
   if (!store.server.model) {
-    const few = `You have labelled ${counted(store.server.untrained, "image")}. Once some of the suggested images are labelled too, the model’s score can be trusted more.`;
-    return [make("h2", "Train the first model"), make("p", few), make("p.soft", "This is the command that will run:"), make("pre", command), make("div.buttons", last, closing("Not now"), primary("Train", start))];
+    const few =
+      `You have labelled ${counted(store.server.untrained, "image")}. ` +
+      "Once some of the suggested images are labelled too, the model’s score can be trusted more.";
+    return [
+      make("h2", "Train the first model"),
+      make("p", few),
+      make("p.soft", "This is the command that will run:"),
+      make("pre", command),
+      make("div.buttons", last, closing("Not now"), primary("Train", start)),
+    ];
   }
   return [
     make("h2", "Retrain with your labels"),
-    make("p", `Your labels make ${waiting}. You can go on labelling while it trains. The new model replaces the old one only when it is complete, and you can go back.`),
+    make(
+      "p",
+      `Your labels make ${waiting}. You can go on labelling while it trains. ` +
+        "The new model replaces the old one only when it is complete, and you can go back.",
+    ),
     make("p.soft", "This is the command that will run:"),
     make("pre", command),
     make("div.buttons", last, closing("Not now"), primary("Retrain", start)),
@@ -64,7 +89,11 @@ const running = () => [
   make("h2", "Training"),
   make("p.step"),
   make("progress"),
-  make("div.buttons", make("button", { onclick: () => order("stop") }, "Stop training"), primary("Go on labelling", () => dialog.close())),
+  make(
+    "div.buttons",
+    make("button", { onclick: () => order("stop") }, "Stop training"),
+    primary("Go on labelling", () => dialog.close()),
+  ),
 ];
 
 function changes(title, rows) {
@@ -76,9 +105,15 @@ function changes(title, rows) {
       make("td", images),
       make("td", before == null ? "" : percent(before, 1)),
       make("td", after == null ? "" : percent(after, 1)),
-      make("td", { class: verdict === "better" || verdict === "worse" ? verdict : "soft" }, change == null ? verdict : change ? `${signed(change)}, ${verdict}` : "none"),
+      make(
+        "td",
+        { class: verdict === "better" || verdict === "worse" ? verdict : "soft" },
+        change == null ? verdict : change ? `${signed(change)}, ${verdict}` : "none",
+      ),
     );
-  const header = [title, rows[0].images ? "Images" : "", "Before", "After", "Change in points"].map((text) => make("th", text));
+  const header = [title, rows[0].images ? "Images" : "", "Before", "After", "Change in points"].map((text) =>
+    make("th", text),
+  );
   return make("table", make("thead", make("tr", header)), make("tbody", rows.map(row)));
 }
 
@@ -97,16 +132,33 @@ function result(outcome) {
     wentBack ? "Return to the newer model" : "Go back to the model before",
   );
   const again = make("button", { onclick: () => markRead(outcome) }, "Retrain again…");
-  const buttons = make("div.buttons", !failure && !first && swap, again, primary("Go on labelling", () => dialog.close()));
-  if (failure) return [make("h2", "Training did not finish"), make("p", "The earlier model and all your labels are as they were."), make("pre", failure), buttons];
+  const buttons = make(
+    "div.buttons",
+    !failure && !first && swap,
+    again,
+    primary("Go on labelling", () => dialog.close()),
+  );
+  if (failure)
+    return [
+      make("h2", "Training did not finish"),
+      make("p", "The earlier model and all your labels are as they were."),
+      make("pre", failure),
+      buttons,
+    ];
   return [
     make("h2", first ? "The first model" : wentBack ? "You went back to the earlier model" : "What changed"),
     make("p.lead", verdict),
     chance && make("p.chance", { role: "alert" }, chance),
-    make("div.scroll", { tabindex: "0" }, groups.length > 0 && changes("Recall", groups), classes.length > 0 && changes("Recall by class", classes)),
+    make(
+      "div.scroll",
+      { tabindex: "0" },
+      groups.length > 0 && changes("Recall", groups),
+      classes.length > 0 && changes("Recall by class", classes),
+    ),
     basis && make("p.soft", basis),
     make("p.soft", TERMS),
-    warnings.length > 0 && make("details", make("summary", counted(warnings.length, "warning")), make("pre", warnings.join("\n"))),
+    warnings.length > 0 &&
+      make("details", make("summary", counted(warnings.length, "warning")), make("pre", warnings.join("\n"))),
     buttons,
   ];
 }

@@ -103,7 +103,11 @@ function strip() {
   const first = at - (at % STRIP);
   const mate = (one, index) => {
     const marks = { "aria-current": first + index === at, "data-standing": board.standing(one)[0] };
-    return make("button", { title: one.name, tabindex: "-1", onclick: () => turnTo(first + index), ...marks }, picture(one.id));
+    return make(
+      "button",
+      { title: one.name, tabindex: "-1", onclick: () => turnTo(first + index), ...marks },
+      picture(one.id),
+    );
   };
   const { start = 0, frames = store.frames.length } = store.check?.visit ?? {};
   return [
@@ -122,13 +126,26 @@ function describe() {
     $("#viewer .facts"),
     make("h2", { "data-standing": standing }, standing === "open" ? proposal : words),
     make("p.soft", item.answer ? taken : item.why),
-    taxon && make("p.taxon", `The model is ${confidence(taxon.taxon_confidence)} sure of the ${taxon.rank} `, make("b", taxon.taxon), "."),
+    taxon &&
+      make(
+        "p.taxon",
+        `The model is ${confidence(taxon.taxon_confidence)} sure of the ${taxon.rank} `,
+        make("b", taxon.taxon),
+        ".",
+      ),
     make("code", item.path),
     about.subject && Object.assign(closeUp(item.id), { className: "subject", alt: "The subject, enlarged" }),
     store.frames.length > 1 && strip(),
     rivals(item).map((rival, index) => [
-      make("h3", rival.name, rival.confidence != null && item.proposed && make("small", ` model: ${confidence(rival.confidence)}`)),
-      make("div.pictures", (known[index] ?? []).slice(0, 4).map((id) => picture(id))),
+      make(
+        "h3",
+        rival.name,
+        rival.confidence != null && item.proposed && make("small", ` model: ${confidence(rival.confidence)}`),
+      ),
+      make(
+        "div.pictures",
+        (known[index] ?? []).slice(0, 4).map((id) => picture(id)),
+      ),
     ]),
   );
   dialog.classList.toggle("lone", store.frames.length === 1);

@@ -39,9 +39,9 @@ export function position() {
 
 // Which open frames would change if the visit were given `label`. A subject comes and goes, so empty frames stay
 // empty. Another answer may be a second species, so it is spared until it has been pointed out. The exception is an
-// answer that has been corrected to a class that the model gave no frame, since it has then mistaken the subject.
+// answer that has been corrected to a subject that the model saw in no frame, which it must then have mistaken.
 export function reach(label) {
-  const isMistaken = !visitFrames().some((item) => item.answer === label);
+  const isMistaken = label !== store.check.background && !visitFrames().some((item) => item.answer === label);
   const corrected = visitFrames().filter((item) => isMistaken && labelOf(item) === label);
   const insisted = pointedOut?.label === label ? pointedOut.frames.filter((item) => board.shown().includes(item)) : [];
   const wrong = [...corrected.map((item) => item.answer), ...insisted.map((item) => item.proposed)];
@@ -57,7 +57,7 @@ export const classesOf = (frames) => listed([...new Set(frames.map((item) => ite
 
 export function describeReach(label) {
   const { changed, spared, isInsisted } = reach(label);
-  if (isInsisted) return `Make ${classesOf(changed)} ${label} too`;
+  if (isInsisted) return `Change ${classesOf(changed)} to ${label} too`;
   if (spared.length) return changed.length ? `Each ${classesOf(changed)} is ${label}` : `Accept each ${label}`;
   const { background } = store.check;
   const empty = label !== background && openFrames().some((item) => item.proposed === background);

@@ -15,7 +15,9 @@ export async function show(item) {
   fill($("#why h2"), `Why? ${item.name}`);
   fill(body, make("p", { role: "status" }, "Hiding each part of the image in turn…"));
   $("#why").showModal();
-  const mine = (asked = ask("explain", { id: item.id }).then(parts, (error) => make("p", { role: "alert" }, error.message)));
+  const mine = (asked = ask("explain", { id: item.id }).then(parts, (error) =>
+    make("p", { role: "alert" }, error.message),
+  ));
   const shown = await mine;
   if (asked === mine) fill(body, shown);
 }
@@ -38,7 +40,10 @@ function parts({ picture, map, warning, summary, candidates }) {
       candidates.map(({ role, name, confidence, lineage, nearest }) => [
         make("h3", `${role}: ${name}, ${confidence}`),
         lineage ? make("p.soft", lineage) : "",
-        make("div.nearest", nearest.map(([path, src]) => make("img", { src, title: path, alt: `A similar training image of ${name}` }))),
+        make(
+          "div.nearest",
+          nearest.map(([path, src]) => make("img", { src, title: path, alt: `A similar training image of ${name}` })),
+        ),
       ]),
     ),
   ];
