@@ -6,13 +6,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
+from tailwise.augment.transfer import sent
+
 
 def on_some(images: Tensor, chosen: Tensor, step: Callable[..., Tensor], *rest: Tensor) -> Tensor:
     """Apply `step` to the chosen images only, passing it their rows of `rest`."""
     rows = chosen.nonzero()[:, 0]
     if not len(rows):
         return images
-    on_device = rows.to(images.device)
+    on_device = sent(rows, images.device)
     changed = step(images.index_select(0, on_device), *(tensor[rows] for tensor in rest))
     return images.index_copy(0, on_device, changed)
 
@@ -95,7 +97,7 @@ def grey(images: Tensor, dice: Tensor) -> Tensor:
 
 
 def _each(amount: Tensor, images: Tensor) -> Tensor:
-    return amount.to(images)[:, None, None, None]
+    return sent(amount.to(images.dtype), images.device)[:, None, None, None]
 
 
 def _blend(base: Tensor, images: Tensor, factor: Tensor) -> Tensor:

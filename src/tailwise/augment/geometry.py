@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, pad
 
+from tailwise.augment.transfer import sent
+
 _GREY = 128.0
 _CROP_ATTEMPTS = 10
 CROP_BOX_DICE = 2 + 2 * _CROP_ATTEMPTS
@@ -16,7 +18,8 @@ def warp(images: Tensor, changes: dict[tuple[int, int], Tensor], fill_grey: bool
     matrix = torch.eye(2, 3).repeat(len(images), 1, 1)
     for (row, column), value in changes.items():
         matrix[:, row, column] = value
-    grid = affine_grid(matrix.to(images), list(images.shape), align_corners=False)
+    matrix = sent(matrix.to(images.dtype), images.device)
+    grid = affine_grid(matrix, list(images.shape), align_corners=False)
     if fill_grey:
         return grid_sample(images - _GREY, grid, align_corners=False).add_(_GREY)
     return grid_sample(images, grid, padding_mode="border", align_corners=False)
@@ -28,7 +31,7 @@ def turn(images: Tensor, degrees: Tensor) -> Tensor:
 
 
 def flip(images: Tensor, dice: Tensor) -> Tensor:
-    return torch.where((dice < 0.5).to(images.device)[:, :, None, None], images.flip(-1), images)
+    return torch.where(sent(dice < 0.5, images.device)[:, :, None, None], images.flip(-1), images)
 
 
 def rotate(images: Tensor, dice: Tensor) -> Tensor:
@@ -47,7 +50,7 @@ def crop(images: Tensor, dice: Tensor) -> Tensor:
     side, device = images.shape[-1], images.device
     margin = max(1, side // 8)
     windows = pad(images, [margin] * 4).unfold(2, side, 1).unfold(3, side, 1)
-    top, left = (dice * (2 * margin + 1)).long().to(device).T
+    top, left = sent((dice * (2 * margin + 1)).long(), device).T
     return windows[torch.arange(len(images), device=device), :, top, left]
 
 
@@ -55,7 +58,7 @@ def cutout(images: Tensor, dice: Tensor) -> Tensor:
     """Black out a square of half the side, centred anywhere (DeVries and Taylor 2017)."""
     side = images.shape[-1]
     offset = torch.arange(side) - (dice * side).long()[:, :, None]
-    inside = ((offset >= -(side // 4)) & (offset < side // 4)).to(images.device)
+    inside = sent((offset >= -(side // 4)) & (offset < side // 4), images.device)
     return images.masked_fill(inside[:, None, 0, :, None] & inside[:, None, 1, None, :], 0)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from tailwise.augment import colour
 from tailwise.augment.geometry import turn, warp
+from tailwise.augment.transfer import sent
 
 # Each takes a level from -1 to 1. The affine grid spans 2, hence the factor in a translation.
 Operation = Callable[[Tensor, Tensor], Tensor]
@@ -59,7 +60,7 @@ def _apply(images: Tensor, operation: Tensor, level: Tensor, sign_dice: Tensor) 
     images, functions = images.clone(), list(OPERATIONS.values())
     for index in operation[operation > 0].unique().tolist():
         rows = (operation == index).nonzero()[:, 0]
-        on_device = rows.to(images.device)
+        on_device = sent(rows, images.device)
         images[on_device] = functions[index](images[on_device], level[rows])
     return images
 
