@@ -53,7 +53,11 @@ def stand_in(tmp_path_factory):
         default = options.backbone == Options.backbone
         return create(replace(options, backbone=str(folder)) if default else options)
 
-    return lambda patch: patch.setattr(catalog, "_create", small)
+    def put_in(patch):
+        patch.setattr(catalog, "_create", small)
+        patch.setattr("tailwise.learning.frozen_backbone.published_folder", lambda _: None)
+
+    return put_in
 
 
 @pytest.fixture(scope="module")

@@ -102,3 +102,9 @@ def sample_per_class(labels: Indices, most: int) -> Indices:
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     rank = np.arange(len(labels)) - np.repeat(counts.cumsum() - counts, counts)
     return np.sort(by_class[rank < quota])
+
+
+def ranks_of(values: Floats) -> Floats:
+    """Rank from 1, with ties sharing their mean. SciPy's own takes half a second to import."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((counts.cumsum() - (counts - 1) / 2)[places])

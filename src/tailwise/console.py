@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
+from tailwise import cores
+
 # Only the level is used: raising it quietens tailwise, as other processes than the first do.
 logger = logging.getLogger("tailwise")
 _stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -65,6 +67,9 @@ def _tell(kind: str, text: str, **facts: object) -> None:
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar; in a log file, an occasional line instead."""
+    if cores.is_helper():
+        yield lambda _: cores.stop_if_cancelled()
+        return
     if _stderr.is_terminal and not _AS_EVENTS and logger.level <= logging.INFO:
         columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
         with Progress(*columns, "left", console=_stderr, transient=True) as bar:

@@ -17,7 +17,7 @@ from tailwise.cluster import launched_processes
 from tailwise.collection.image_set import ImageSet
 from tailwise.config import read_recipe, resolve
 from tailwise.data.manifest import Entry
-from tailwise.learning import engine
+from tailwise.learning import fabrics
 from tailwise.learning.backbones import backbone as backbone_module
 from tailwise.learning.backbones.adapters import Adapters
 from tailwise.learning.backbones.catalog import create_backbone
@@ -132,9 +132,9 @@ def test_the_chosen_gpu_is_the_one_that_is_seeded(monkeypatch):
 
 @pytest.mark.parametrize(("has_nccl", "backend"), [(True, "nccl"), (False, "gloo")])
 def test_several_gpus_start_at_the_chosen_one_and_need_no_nccl(monkeypatch, has_nccl, backend):
-    monkeypatch.setattr(engine, "Fabric", dict)
+    monkeypatch.setattr(fabrics, "Fabric", dict)
     monkeypatch.setattr(torch.distributed, "is_nccl_available", lambda: has_nccl)
-    asked = engine._group(torch.device("cuda:1"), False, 2, 1, LightningEnvironment())
+    asked = fabrics.process_group(torch.device("cuda:1"), False, 2, 1, LightningEnvironment())
     assert (asked["devices"], asked["strategy"].process_group_backend) == ([1, 2], backend)
 
 

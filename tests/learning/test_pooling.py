@@ -219,3 +219,16 @@ def test_a_change_is_harmful_if_it_turns_one_class_into_another(changed, expecte
     labels = np.repeat([0, 1, 2], [30, 30, 4])
     after = np.array([changed.get(row, label) for row, label in enumerate(labels)])
     assert alters_classes(labels, labels, after, np.arange(64)) == expected
+
+
+def test_the_number_of_cores_changes_nothing(pooled, spots, quick, tmp_path, monkeypatch):
+    compared = {}
+    for cores in ("1", "5"):
+        monkeypatch.setenv("OMP_NUM_THREADS", cores)
+        train_only(spots, run := tmp_path / cores, precision="int8", **quick)
+        for name in ("model.safetensors", "held_out.csv", "predictions.csv"):
+            assert (run / name).read_bytes() == (pooled[0] / name).read_bytes()
+        methods = ["proco", "smote"]
+        rows = tailwise.compare(spots, tmp_path / f"c{cores}", methods=methods, seeds=1, **quick)
+        compared[cores] = [{k: v for k, v in row.items() if "seconds" not in k} for row in rows]
+    assert compared["1"] == compared["5"]

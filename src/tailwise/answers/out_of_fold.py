@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,19 @@ from numpy.typing import NDArray
 
 from tailwise.arrays import Floats, Indices, Mask
 from tailwise.collection.image_set import ImageSet
+from tailwise.cores import MOST_SIDE_BY_SIDE, side_by_side
 from tailwise.data.split import unit_numbers
 from tailwise.model.classifier import Calibration
 from tailwise.model.scorer import Scorer
 
 # Scores or balanced logits, and familiarity, some rows at a time.
 Logits = tuple[Floats, Floats]
+_MOST_SCORES_KEPT = 2**22
 
 
 @dataclass(frozen=True, eq=False)
 class OutOfFold:
-    """The scores are computed whenever they are needed, since all of them may not fit."""
+    """Many scores are computed whenever they are needed, since all of them may not fit."""
 
     folds: tuple[tuple[Scorer, ImageSet], ...] = ()
 
@@ -62,7 +65,21 @@ class OutOfFold:
         return unit_numbers(self.entries)
 
     def scored(self) -> Iterator[Logits]:
-        return (scorer(batch) for scorer, images in self.folds for batch in images.batches())
+        """Yield the scores, which must not be changed."""
+        classes = max((len(images.classes) for _, images in self.folds), default=0)
+        return iter(self._kept) if len(self) * classes <= _MOST_SCORES_KEPT else self._computed()
+
+    @cached_property
+    def _kept(self) -> list[Logits]:
+        kept = list(self._computed())
+        for array in chain.from_iterable(kept):
+            array.flags.writeable = False
+        return kept
+
+    def _computed(self) -> Iterator[Logits]:
+        tasks = ((scorer, batch) for scorer, images in self.folds for batch in images.batches())
+        while some := list(islice(tasks, MOST_SIDE_BY_SIDE)):
+            yield from side_by_side(lambda task: task[0](task[1]), some)
 
     def logits(self, calibration: Calibration) -> Iterator[Logits]:
         return ((calibration.balanced_logits(s), familiarity) for s, familiarity in self.scored())

@@ -1,25 +1,14 @@
 """Devices, mixed precision and processes, through Lightning Fabric."""
 
 import logging
-import os
 import pickle
-import sys
 import tempfile
 import warnings
 from collections.abc import Callable
-from datetime import timedelta
-from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
-from lightning_fabric import Fabric
-from lightning_fabric.plugins.environments.cluster_environment import ClusterEnvironment
-from lightning_fabric.plugins.environments.lightning import LightningEnvironment
-from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
-from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
-from lightning_fabric.strategies.ddp import DDPStrategy
-from lightning_fabric.strategies.launchers.multiprocessing import _MultiProcessingLauncher
 from torch import Tensor, distributed, nn
 from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 
@@ -28,39 +17,48 @@ from tailwise.cluster import launched_processes, under_torchrun
 from tailwise.config import Options
 from tailwise.errors import Interrupted, TailwiseError
 from tailwise.files import replacing
-from tailwise.learning.hardware import pick_device, uses_bf16
+from tailwise.learning.hardware import backbone_threads, pick_device, uses_bf16
 from tailwise.signals import passing_stops_on
 
+if TYPE_CHECKING:
+    from lightning_fabric import Fabric
+
 _T = TypeVar("_T")
-# The others wait while the first works alone, which on a large set outlasts Fabric's half hour.
-_LONGEST_WAIT = timedelta(days=14)
 # A smaller image can shrink to a map narrower than a convolution's stride. On a CPU, PyTorch 2.14
 # then fills that layer's bf16 gradient from uninitialised memory.
 _LEAST_SIZE_FOR_BF16 = 32
 
-logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
 logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)
 
 
 class Engine:
     """One process's place in a run. Every process must make the same calls in the same order."""
 
-    def __init__(self, fabric: Fabric, bf16: bool) -> None:
-        self._fabric, self.bf16 = fabric, bf16
-        self.device, self.rank, self.world = fabric.device, fabric.global_rank, fabric.world_size
+    def __init__(self, device: torch.device, bf16: bool, fabric: "Fabric | None" = None) -> None:
+        """`fabric` is that of several processes."""
+        self._fabric: Any = fabric
+        self.device, self.bf16 = device, bf16
+        self.rank, self.world = (fabric.global_rank, fabric.world_size) if fabric else (0, 1)
 
     @classmethod
-    @cache  # Fabric searches every installed package for callbacks
     def alone(cls, device: torch.device, bf16: bool = False) -> "Engine":
         """This process by itself, whatever launched it."""
-        devices = [device.index] if device.type == "cuda" and device.index else 1
-        return cls(_fabric(device, bf16, devices=devices, plugins=[LightningEnvironment()]), bf16)
+        return cls(
+            device if device.type == "cpu" else torch.device(device.type, device.index or 0), bf16
+        )
 
     def wrap(self, model: nn.Module) -> nn.Module:
-        return self._fabric.setup_module(model, _reapply_compile=False)
+        if self.bf16 and not self._fabric:
+            from tailwise.learning.fabrics import lone_bf16
+
+            self._fabric = lone_bf16(self.device)
+        if not self._fabric:
+            return model.to(self.device)
+        wrapped: nn.Module = self._fabric.setup_module(model, _reapply_compile=False)
+        return wrapped
 
     def backward(self, loss: Tensor) -> None:
-        self._fabric.backward(loss)
+        (self._fabric.backward if self._fabric else torch.autograd.backward)(loss)
 
     def gather(self, rows: Tensor) -> Tensor:
         """Every process's rows, interleaved, which undoes taking `[rank::world]` of a batch."""
@@ -106,7 +104,11 @@ def launch(options: Options, work: Callable[[Engine], _T]) -> _T:
 
 def launch_on(device: str, devices: int, precision: str, work: Callable[[Engine], _T]) -> _T:
     """Run `work`, which must pickle, in every process, returning this or the first's result."""
-    first = pick_device(device)
+    with backbone_threads():
+        return _launch(pick_device(device), devices, precision, work)
+
+
+def _launch(first: torch.device, devices: int, precision: str, work: Callable[[Engine], _T]) -> _T:
     bf16 = uses_bf16(precision, first)
     world, nodes = launched_processes()
     if world > 1:
@@ -116,7 +118,9 @@ def launch_on(device: str, devices: int, precision: str, work: Callable[[Engine]
 
     if devices > (available := _available(first, devices)):
         raise TailwiseError(f"--devices {devices} is too many: there are {available}.")
-    return _spawn(_group(first, bf16, int(devices), 1, LightningEnvironment()), bf16, work)
+    from tailwise.learning.fabrics import process_group
+
+    return _spawn(process_group(first, bf16, int(devices), 1), bf16, work)
 
 
 def _join(
@@ -134,10 +138,12 @@ def _join(
             f"{devices} processes run on this machine, but this one sees "
             f"{console.counted(available, 'GPU')}. {remedy}"
         )
-    launcher = _launcher(devices, nodes)
+    from tailwise.learning.fabrics import outer_launcher, process_group
+
+    launcher = outer_launcher(devices, nodes)
     if launcher.global_rank() == 0:
         console.note(f"Waiting for all {devices * nodes} processes to start.")
-    fabric = _group(first, bf16, devices, nodes, launcher)
+    fabric = process_group(first, bf16, devices, nodes, launcher)
     fabric.launch()
     try:
         return _in_process(fabric, bf16, work)
@@ -145,7 +151,7 @@ def _join(
         distributed.destroy_process_group()
 
 
-def _spawn(fabric: Fabric, bf16: bool, work: Callable[[Engine], _T]) -> _T:
+def _spawn(fabric: "Fabric", bf16: bool, work: Callable[[Engine], _T]) -> _T:
     # Outcomes come back in files: the launcher's pipe blocks on a large result, and it turns an
     # error into the text of a traceback.
     with tempfile.TemporaryDirectory() as scratch:
@@ -168,13 +174,13 @@ def _spawn(fabric: Fabric, bf16: bool, work: Callable[[Engine], _T]) -> _T:
     return result
 
 
-def _in_process(fabric: Fabric, bf16: bool, work: Callable[[Engine], _T]) -> _T:
+def _in_process(fabric: "Fabric", bf16: bool, work: Callable[[Engine], _T]) -> _T:
     if fabric.global_rank:
         console.logger.setLevel(logging.ERROR)
-    return work(Engine(fabric, bf16))
+    return work(Engine(fabric.device, bf16, fabric))
 
 
-def _in_child(fabric: Fabric, bf16: bool, work: Callable[[Engine], object], folder: Path) -> None:
+def _in_child(fabric: "Fabric", bf16: bool, work: Callable[[Engine], object], folder: Path) -> None:
     process.claim()
     try:
         result = _in_process(fabric, bf16, work)
@@ -190,53 +196,3 @@ def _available(first: torch.device, wanted: int) -> int:
     if first.type == "cuda":
         return torch.cuda.device_count() - (first.index or 0)
     return 1 if first.type == "mps" else wanted
-
-
-def _launcher(devices: int, nodes: int) -> ClusterEnvironment:
-    """Named, because under salloc Fabric would overlook srun and start processes of its own."""
-    if under_torchrun():
-        return TorchElasticEnvironment()
-    try:
-        slurm = SLURMEnvironment(auto_requeue=False)
-        slurm.validate_settings(devices, nodes)
-    except (RuntimeError, ValueError) as error:
-        raise TailwiseError(
-            "Give srun --nodes and --ntasks-per-node, one task per device, and not --ntasks."
-        ) from error
-    return slurm
-
-
-class _Spawner(_MultiProcessingLauncher):
-    @property
-    def is_interactive_compatible(self) -> bool:
-        """Fabric fears for functions that a notebook defines. Ours can all be imported."""
-        return True
-
-
-class _Strategy(DDPStrategy):
-    def _configure_launcher(self) -> None:
-        super()._configure_launcher()
-        if self._start_method == "spawn":
-            self._launcher = _Spawner(self, "spawn")
-
-
-def _group(
-    first: torch.device, bf16: bool, devices: int, nodes: int, launcher: ClusterEnvironment
-) -> Fabric:
-    if sys.platform == "win32":
-        os.environ.setdefault("USE_LIBUV", "0")  # Windows builds of torch may not have it
-    on_gpus, start = first.type == "cuda", first.index or 0
-    strategy = _Strategy(
-        # Fabric would ask for NCCL on any GPU, and Windows has none.
-        process_group_backend="nccl" if on_gpus and distributed.is_nccl_available() else "gloo",
-        start_method="popen" if launcher.creates_processes_externally else "spawn",
-        timeout=_LONGEST_WAIT,
-    )
-    chosen = list(range(start, start + devices)) if on_gpus else devices
-    return _fabric(
-        first, bf16, devices=chosen, num_nodes=nodes, strategy=strategy, plugins=[launcher]
-    )
-
-
-def _fabric(device: torch.device, bf16: bool, **layout: Any) -> Fabric:
-    return Fabric(accelerator=device.type, precision="bf16-mixed" if bf16 else "32-true", **layout)

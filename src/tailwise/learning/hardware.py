@@ -1,12 +1,17 @@
 """Choosing a device and a precision, and setting PyTorch's global state for a while."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
 
+from tailwise.cores import core_count, is_idle_but_limited
 from tailwise.errors import TailwiseError
+
+_GENERATOR = threading.RLock()
 
 
 def pick_device(name: str) -> torch.device:
@@ -33,6 +38,12 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
     # A Xeon whose virtual machine hides AMX still lists AVX-512 bf16, which is slower there.
     intel = "Intel" in cpu["cpu_name"]
     return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and not intel))
+
+
+@cache
+def quickest_float() -> torch.dtype:
+    """Return the type for products on this CPU that need only two or three digits."""
+    return torch.bfloat16 if uses_bf16("auto", torch.device("cpu")) else torch.float32
 
 
 @contextmanager
@@ -72,8 +83,28 @@ def inference_batch_size(image_size: int, device: torch.device) -> int:
 
 
 @contextmanager
+def backbone_threads() -> Iterator[None]:
+    """Give a backbone's large operations the cores that are allowed, and that no fit is using.
+
+    PyTorch itself counts every core of the machine, whatever a container's quota.
+    """
+    before = torch.get_num_threads()
+    wanted = core_count() if is_idle_but_limited() else min(before, core_count())
+    if wanted != before:
+        torch.set_num_threads(wanted)
+    try:
+        yield
+    finally:
+        if wanted != before:
+            torch.set_num_threads(before)
+
+
+@contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seed torch's generator on the CPU, and leave the caller's as it was."""
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+    """Seed torch's generator on the CPU, and leave the caller's as it was.
+
+    All threads share that generator, so one of them at a time may be in here.
+    """
+    with _GENERATOR, torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
         yield

@@ -1,14 +1,20 @@
-"""Between a backbone in PyTorch, the encoder that runs it, and its place in a model."""
+"""Between a backbone in PyTorch, the encoder that runs it, and its place in a model.
+
+ONNX is slow to import, so only the steps that build a graph do it.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 import torch
 
+from tailwise import __version__
+from tailwise.augment.transfer import sent
 from tailwise.collection.features.encoder import Encoded, Encoder
 from tailwise.config import Options
 from tailwise.console import note
@@ -16,13 +22,16 @@ from tailwise.data.images import Pixels, read_ahead
 from tailwise.learning.backbones.backbone import Backbone
 from tailwise.learning.backbones.catalog import create_backbone, restore_backbone
 from tailwise.learning.backbones.readout import Readout, default_taps
-from tailwise.learning.graphs.prepared import NoGraph, graph_encoder
-from tailwise.learning.graphs.transformer import is_known
-from tailwise.learning.hardware import exact_convolutions, inference_batch_size, seeded
+from tailwise.learning.graphs.cache import SHORTENED_GRAPHS
+from tailwise.learning.hardware import (
+    backbone_threads,
+    exact_convolutions,
+    inference_batch_size,
+    seeded,
+)
 from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.network import MAX_INT8_PAIR_SUM, Network
 from tailwise.model.pooling import Pooling
-from tailwise.model.pooling_graph import shortened
 from tailwise.model.subject import Finder
 
 _T = TypeVar("_T")
@@ -49,21 +58,33 @@ class TorchEncoder(Encoder):
     ) -> Iterator[Encoded | None]:
         size = inference_batch_size(self.image_size, self._device)
         loaded = read_ahead(load, items, 2 * size)
-        while batch := list(islice(loaded, size)):
-            readable = [pixels for pixels in batch if pixels is not None]
-            rows = iter(self._forward(readable) if readable else ())
-            yield from (None if pixels is None else next(rows) for pixels in batch)
+        batches = iter(lambda: list(islice(loaded, size)), [])
+        # Each batch is queued before the last one is handed out, so a GPU works meanwhile.
+        waiting: Callable[[], list[Encoded | None]] = list
+        for batch in batches:
+            ready = waiting()
+            waiting = self._queued(batch)
+            yield from ready
+        yield from waiting()
 
-    def _forward(self, pixels: list[Pixels]) -> list[Encoded]:
+    def _queued(self, batch: list[Pixels | None]) -> Callable[[], list[Encoded | None]]:
+        """Start on a batch, and return the function that waits for its rows."""
+        if not (pixels := [one for one in batch if one is not None]):
+            return lambda: [None] * len(batch)
         autocast = torch.autocast(self._device.type, torch.bfloat16, self.precision == "bf16")
-        with torch.no_grad(), autocast, exact_convolutions():
-            batch = torch.from_numpy(np.stack(pixels)).to(self._device)
-            features, tokens = self._readout.eval().with_tokens(batch)
-        wanted = {block: tokens[block].cpu().numpy() for block in self.grids}
-        return [
-            Encoded(row, {block: levels[number] for block, levels in wanted.items()})
-            for number, row in enumerate(features.cpu().numpy())
-        ]
+        with torch.no_grad(), autocast, exact_convolutions(), backbone_threads():
+            stacked = sent(torch.from_numpy(np.stack(pixels)), self._device)
+            features, tokens = self._readout.eval().with_tokens(stacked)
+
+        def finished() -> list[Encoded | None]:
+            wanted = {block: tokens[block].cpu().numpy() for block in self.grids}
+            rows = (
+                Encoded(row, {block: levels[number] for block, levels in wanted.items()})
+                for number, row in enumerate(features.cpu().numpy())
+            )
+            return [None if one is None else next(rows) for one in batch]
+
+        return finished
 
 
 def new_backbone(options: Options) -> Backbone:
@@ -82,6 +103,8 @@ def restored_readout(network: Network) -> Readout:
 
 
 def suits_int8(readout: Readout, device: torch.device) -> bool:
+    from tailwise.learning.graphs.transformer import is_known
+
     large = sum(weight.numel() for weight in readout.parameters()) > _WEIGHTS_WORTH_ROUNDING
     return large and device.type == "cpu" and is_known(readout.backbone.spec)
 
@@ -96,6 +119,8 @@ def best_encoder(
 
     `auto` is never bf16: a model predicts as it was fitted, and many computers are slow at bf16.
     """
+    from tailwise.learning.graphs.prepared import NoGraph, graph_encoder
+
     spec, on_cpu = readout.backbone.spec, device.type == "cpu"
     if precision == "int8" or (precision == "auto" and suits_int8(readout, device)):
         try:
@@ -111,31 +136,42 @@ def best_encoder(
     return TorchEncoder(readout, bf16, device, stored=True)
 
 
-def network_of(
-    readout: Readout,
-    encoder: Encoder | None,
-    poolings: tuple[Pooling, ...] = (),
-    only_pooled: bool = False,
-    finder: Finder | None = None,
-) -> Network:
-    """What a model keeps of its backbone. `encoder` gave the features that it was fitted on."""
+def whole_network(readout: Readout, encoder: Encoder | None) -> Network:
+    """Return a backbone as a model keeps it. `encoder` gave the features that it was fitted on."""
+    from tailwise.learning.graphs.prepared import NoGraph, graph_encoder
+
     backbone, precision = readout.cpu().backbone, encoder.precision if encoder else "float32"
     if not isinstance(encoder, GraphEncoder):
         try:
             encoder = graph_encoder(readout, "float32")
         except NoGraph as error:
             note(f"This model will need PyTorch to predict. {error}")
-    blocks = sorted({p.block for p in (*poolings, *([finder.pooling] if finder else ()))})
-    only_pooled = only_pooled and not finder  # the second look needs every block
     return Network(
         backbone.spec,
         readout.taps,
         precision,
-        shortened(encoder.graph, blocks, only_pooled)
-        if isinstance(encoder, GraphEncoder)
-        else None,
+        encoder.graph if isinstance(encoder, GraphEncoder) else None,
         lambda: {name: w.detach().numpy() for name, w in backbone.portable_weights().items()},
-        poolings=poolings,
-        only_pooled=only_pooled,
-        finder=finder,
     )
+
+
+def network_for(
+    whole: Network,
+    poolings: tuple[Pooling, ...] = (),
+    only_pooled: bool = False,
+    finder: Finder | None = None,
+) -> Network:
+    """Add a model's members to its network, and cut the graph down to what they read."""
+    blocks = sorted({p.block for p in (*poolings, *([finder.pooling] if finder else ()))})
+    only_pooled = only_pooled and not finder  # the second look needs every block
+    graph = _shortened(whole.graph, blocks, only_pooled) if whole.graph else None
+    return replace(whole, graph=graph, poolings=poolings, only_pooled=only_pooled, finder=finder)
+
+
+def _shortened(graph: bytes, blocks: list[int], only_pooled: bool) -> bytes:
+    facts = hashlib.sha256(graph).digest(), blocks, only_pooled, __version__
+    if not (short := SHORTENED_GRAPHS.get(facts)):
+        from tailwise.model.pooling_graph import shortened
+
+        SHORTENED_GRAPHS.put(facts, short := shortened(graph, blocks, only_pooled))
+    return short

@@ -62,9 +62,15 @@ def with_members(
     """Return `head`, blended with whichever members the options and the images allow."""
     if isinstance(head, TunedBackbone):
         return ReadAsFrozen(head, images) if options.pretrained else head
+    members = members_for(options, embedding, images)
+    return BestBlend(head, members) if members else head
+
+
+def members_for(options: Options, embedding: Embedding | None, images: ImageSet) -> Members | None:
+    """Return the members that a head on frozen features may be blended with, if any."""
     if embedding and embedding.encoder.grids and tries_members(options, images):
-        return BestBlend(head, Members(embedding.encoder, images, options))
-    return head
+        return Members(embedding.encoder, images, options)
+    return None
 
 
 def fit_and_score(learner: Learner, images: ImageSet, options: Options) -> Fitted:
@@ -72,7 +78,7 @@ def fit_and_score(learner: Learner, images: ImageSet, options: Options) -> Fitte
     fit = learner.fit(training)
     seconds = time.monotonic() - started
     scores = {name: fit.answers(images.split(name)) for name in ("test", "val")}
-    scores["cross-validation"] = cross_validate(learner, training)
+    scores["cross-validation"] = cross_validate(learner, training, options.mode != "frozen")
 
     chosen = training[np.array([entry.is_chosen for entry in training.entries])]
     classifier = Classifier(

@@ -1,5 +1,6 @@
 """A fitted model and its scores, as the files of a run."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from tailwise.answers.scoring.burst_scores import describe_bursts, rival_labels
 from tailwise.answers.scoring.shortcut_scores import scored_shortcuts
 from tailwise.data.tables.spreadsheet import write_csv
 from tailwise.files import write_json
-from tailwise.learning.torch_encoder import network_of, usual_readout
+from tailwise.learning.torch_encoder import network_for, usual_readout, whole_network
 from tailwise.model.boxes import boxes_in
 from tailwise.model.model import Model
 from tailwise.model.model_file import FORMAT_VERSION, save_model
@@ -98,9 +99,9 @@ def write_report(folder: Path, model: Model) -> None:
 def _model(fitted: Fitted, embedding: Embedding | None) -> Model:
     fit = fitted.fit
     if tuned := fit.backbone:
-        readout, encoder = usual_readout(tuned.eval()), fit.encoder
+        whole = whole_network(usual_readout(tuned.eval()), fit.encoder)
     else:
         assert embedding
-        readout, encoder = embedding.readout, embedding.encoder
-    network = network_of(readout, encoder, fit.poolings, fit.only_pooled, fit.finder)
-    return Model(network=network, **vars(fitted.classifier))
+        whole = embedding.network()
+    network = network_for(whole, fit.poolings, fit.only_pooled, fit.finder)
+    return Model(network=replace(network, views=fit.views), **vars(fitted.classifier))

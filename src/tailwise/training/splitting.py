@@ -1,5 +1,7 @@
 """Features, bursts and splits: what train and compare need before they fit anything."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,15 +13,17 @@ from tailwise.collection.grouping.name_ids import guess_name_id
 from tailwise.collection.grouping.units import mark_units
 from tailwise.collection.image_set import UNLABELLED, ImageSet
 from tailwise.config import Options, sized
+from tailwise.cores import single_threaded
 from tailwise.data.groups.found_groups import announcement
 from tailwise.data.reading import UNKNOWN_CLASS
 from tailwise.data.split import assign_folds, hold_out
 from tailwise.errors import TailwiseError
-from tailwise.learning.backbones.readout import Readout
 from tailwise.learning.engine import Engine
+from tailwise.learning.frozen_backbone import frozen_backbone
 from tailwise.learning.learners.members import reads_patches
 from tailwise.learning.shared_extraction import fill_store
-from tailwise.learning.torch_encoder import best_encoder, new_backbone, usual_readout
+from tailwise.learning.torch_encoder import new_backbone
+from tailwise.model.network import Network
 from tailwise.runs.setup import Setup
 
 _SIDE_FOR_PIXEL_BURSTS = 16
@@ -30,7 +34,7 @@ class Embedding:
     """A run's images, and the backbone as it was when it gave their features."""
 
     images: ImageSet
-    readout: Readout
+    network: Callable[[], Network]
     encoder: Encoder
 
 
@@ -48,8 +52,7 @@ def embed_images(setup: Setup, engine: Engine) -> Embedding | None:
     if not options.pretrained:  # a random network's features say less than the pixels do
         size = min(options.image_size, _SIDE_FOR_PIXEL_BURSTS)
         options = replace(options, backbone="pixels", image_size=size, precision="float32")
-    readout = usual_readout(new_backbone(options))
-    encoder = best_encoder(readout, options.precision, engine.device)
+    encoder, network = frozen_backbone(options, engine.device)
     if not reads_patches(options):
         encoder = encoder.with_tokens_of(())
     fill_store(encoder, (entry.path for entry in entries), len(entries), engine)
@@ -61,7 +64,7 @@ def embed_images(setup: Setup, engine: Engine) -> Embedding | None:
             raise TailwiseError("Images changed or went while they were being read. Try again.")
         for row in np.flatnonzero(images.labels == UNLABELLED):
             images.entries[row].reason = UNKNOWN_CLASS
-    return Embedding(images[images.labels != UNLABELLED], readout, encoder)
+    return Embedding(images[images.labels != UNLABELLED], network, encoder)
 
 
 def split(setup: Setup, embedding: Embedding | None, engine: Engine) -> Setup:
@@ -89,3 +92,8 @@ def split(setup: Setup, embedding: Embedding | None, engine: Engine) -> Setup:
 def holds_out(setup: Setup, *splits: str) -> bool:
     """Whether some image is in a fold, or in one of these splits."""
     return any(e.split in splits or e.fold is not None for e in setup.manifest.used())
+
+
+def threads_for(options: Options) -> AbstractContextManager[None]:
+    """Fits on fixed features are small, so they run side by side with one thread each."""
+    return single_threaded() if options.mode == "frozen" else nullcontext()

@@ -15,7 +15,8 @@ from tailwise.runs.setup import Setup
 from tailwise.training.fitting import choose_features, fit_and_score, learner_for, with_members
 from tailwise.training.frozen_trial import FrozenTrial
 from tailwise.training.saving import save, write_report
-from tailwise.training.splitting import embed_images, holds_out, split
+from tailwise.training.splitting import embed_images, holds_out, split, threads_for
+from tailwise.training.trying_harder import prepare_thorough
 from tailwise.training.unlabelled import with_pool
 
 
@@ -36,17 +37,22 @@ def train_run(
     work = engine.on_first(lambda: run_writing.start(folder, setup))
     if engine.rank and setup.options.mode == "frozen":
         return {}
-    with explain_exhaustion("Then add --resume to continue."):
-        images = choose_features(setup, embedding)
+    with explain_exhaustion("Then add --resume to continue."), threads_for(setup.options):
+        try_harder = prepare_thorough(setup.options, embedding, engine)
+        images, pool, thorough = choose_features(setup, embedding), None, None
         learner = learner_for(setup.options, images, work, engine)
         learner = with_members(learner, setup.options, embedding, images)
         if setup.options.unlabelled and embedding:
             fitted, pool = with_pool(learner, setup, embedding, images, work, engine)
-        else:
-            fitted, pool = fit_and_score(learner, images, setup.options), None
+            learner = fitted.learner
+        if try_harder:
+            learner = thorough = try_harder(learner, images)
+        if thorough or not pool:
+            fitted = fit_and_score(learner, images, setup.options)
         if engine.rank:
             return {}
         beside = {"unlabelled": pool, "frozen": frozen.beside(fitted)}
+        beside["thorough"] = thorough.description() if thorough else None
         return save(folder, work, setup, fitted, embedding, beside, report)
 
 

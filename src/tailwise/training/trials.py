@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from tailwise import console
+from tailwise.cores import side_by_side
 from tailwise.data.tables.spreadsheet import write_csv
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import read_json, write_json
 from tailwise.learning.engine import Engine
+from tailwise.learning.learners.blending import BestBlend
 from tailwise.learning.learners.tuning import TunedBackbone
 from tailwise.metrics._comparison import image_margins, outcomes, summarise
 from tailwise.metrics._scores import score
@@ -23,11 +25,12 @@ from tailwise.training.fitting import (
     choose_features,
     fit_and_score,
     learner_for,
+    members_for,
     with_members,
 )
 from tailwise.training.frozen_trial import FrozenTrial
 from tailwise.training.preparing import describe_data
-from tailwise.training.splitting import embed_images, holds_out, split
+from tailwise.training.splitting import embed_images, holds_out, split, threads_for
 from tailwise.training.trial_pictures import learnt_classes
 
 _RESULT = run_folder.TRIAL_RESULT
@@ -55,24 +58,32 @@ def run_trials(
     if engine.rank and setup.options.mode == "frozen":
         return []
 
-    images = choose_features(setup, embedding)
-    for number, (name, own) in enumerate(trials):
-        if done[number]:
-            continue
+    def run_trial(number: int) -> None:
+        name, own = trials[number]
         console.note(f"Trial {number + 1} of {len(trials)}: {name}, seed {own['seed']}")
-        with explain_exhaustion("Then repeat the command, without --overwrite, to continue."):
-            options = replace(setup.options, **own)
-            learner = learner_for(options, images, homes[number], engine)
-            if isinstance(learner, TunedBackbone):  # no page shows a trial's scores by epoch
-                learner = replace(learner, watched=None)
-            learner = with_members(learner, options, embedding, images)
-            fitted = fit_and_score(learner, images, setup.options)
-            if not engine.rank:
-                result = _result(name, fitted)
-                if options.seed == setup.options.seed:
-                    result["learnt"] = learnt_classes(fitted, options)
-                write_json(homes[number] / _RESULT, result)
-                run_writing.tidy(homes[number])
+        options = replace(setup.options, **own)
+        learner = learner_for(options, images, homes[number], engine)
+        if isinstance(learner, TunedBackbone):  # no page shows a trial's scores by epoch
+            learner = with_members(replace(learner, watched=None), options, embedding, images)
+        elif members:
+            learner = BestBlend(learner, members.under(options))
+        fitted = fit_and_score(learner, images, setup.options)
+        if not engine.rank:
+            result = _result(name, fitted)
+            if options.seed == setup.options.seed:
+                result["learnt"] = learnt_classes(fitted, options)
+            write_json(homes[number] / _RESULT, result)
+            run_writing.tidy(homes[number])
+
+    left = [number for number, is_done in enumerate(done) if not is_done]
+    is_frozen, remedy = (
+        setup.options.mode == "frozen",
+        "Then repeat the command, without --overwrite, to continue.",
+    )
+    with explain_exhaustion(remedy), threads_for(setup.options):
+        images = choose_features(setup, embedding)
+        members = members_for(setup.options, embedding, images) if is_frozen and left else None
+        list((side_by_side if is_frozen else map)(run_trial, left))
     if engine.rank:
         return []
     results = [read_json(home / _RESULT) for home in homes]

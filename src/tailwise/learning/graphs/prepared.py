@@ -1,11 +1,9 @@
 """A backbone as an ONNX graph: built or traced once, checked against PyTorch, and cached."""
 
 import contextlib
-import hashlib
 import io
 import logging
 import warnings
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -16,16 +14,15 @@ from torch.nn.functional import cosine_similarity, interpolate
 from tailwise.console import note
 from tailwise.data.images import BACKGROUND
 from tailwise.errors import TailwiseError, explain_exhaustion, first_line
-from tailwise.files import cache_folder, replacing, to_json
+from tailwise.files import to_json
 from tailwise.learning.backbones.readout import Readout
 from tailwise.learning.graphs import transformer
+from tailwise.learning.graphs.cache import GRAPHS
 from tailwise.model.graph import Graph, fuse_integer_layers
 from tailwise.model.graph_encoder import GraphEncoder, tokens_output
 from tailwise.model.network import MAX_INT8_PAIR_SUM
 
 _LEAST_COSINE = {"float32": 0.9999, "int8": 0.97}
-_GRAPHS_KEPT = 8
-_CHECKSUM_BYTES = 32
 
 
 class NoGraph(TailwiseError):
@@ -45,8 +42,7 @@ def graph_encoder(
         return GraphEncoder(_pixel_graph(spec.image_size), spec, precision)
     taps = [tuple(tap) for tap in readout.taps]
     facts = readout.backbone.cache_key(), taps, precision, max_int8_pair_sum, transformer.VERSION
-    file = cache_folder() / "graphs" / hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
-    if graph := _cached(file):
+    if graph := GRAPHS.get(facts):
         return GraphEncoder(graph, spec, precision)
     try:
         with explain_exhaustion():
@@ -62,7 +58,7 @@ def graph_encoder(
         raise NoGraph(
             f"{spec.name} could not be converted to {precision} ({first_line(error)}). {remedy}."
         ) from error
-    _keep(file, encoder.graph)
+    GRAPHS.put(facts, encoder.graph)
     return encoder
 
 
@@ -150,24 +146,3 @@ def _check(encoder: GraphEncoder, readout: Readout) -> None:
     for found, part in zip(rows.split_with_sizes(encoder.widths, 1), expected, strict=True):
         if not (cosine := cosine_similarity(found, part).mean()) > _LEAST_COSINE[encoder.precision]:
             raise ValueError(f"its features have a cosine of only {cosine:.4f} with PyTorch's")
-
-
-def _cached(file: Path) -> bytes | None:
-    """A damaged graph may still run, and give wrong features, so each ends in a checksum."""
-    with contextlib.suppress(OSError):
-        content = file.read_bytes()
-        graph, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
-        if hashlib.sha256(graph).digest() == checksum:
-            with contextlib.suppress(OSError):
-                file.touch()
-            return graph
-    return None
-
-
-def _keep(file: Path, graph: bytes) -> None:
-    with contextlib.suppress(OSError):
-        with replacing(file) as scratch:
-            scratch.write_bytes(graph + hashlib.sha256(graph).digest())
-        by_age = sorted(file.parent.glob("[!.]*"), key=lambda other: -other.stat().st_mtime)
-        for stale in by_age[_GRAPHS_KEPT:]:
-            stale.unlink()

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from tailwise.collection.image_set import ImageSet
 from tailwise.config import LearningOptions
 from tailwise.learning.engine import Engine
-from tailwise.learning.hardware import seeded
+from tailwise.learning.hardware import quickest_float, seeded
 from tailwise.learning.learners.closed_form import pooled_head
 from tailwise.learning.learners.learner import Fit, Fold
 from tailwise.learning.learners.patch_tokens import PatchTokens, attend
@@ -72,32 +72,41 @@ class LearntPooling:
             penalty_strength=0.0,
         )
         with seeded(options.seed):
-            attention = _Attention(*self.tokens.shape(self.block))
+            attention = _Attention(*self.tokens.shape(self.block), self.tokens.step(self.block))
             head = TrainableHead(HeadSpec.of(options, QUERIES * _VALUES, len(images.classes)))
-            source = _TokenSource(self.tokens, self.block, images)
-            trainer = Trainer(
-                TwoBranch(attention, head, options), source, options, Engine.alone(CPU)
-            )
-            where = f", fold {fold.number} of {fold.total}" if fold else ""
-            trainer.run(f"Learning where to look in block {self.block}{where}")
+            model = TwoBranch(attention, head, options)
+        source = _TokenSource(self.tokens, self.block, images)
+        where = f", fold {fold.number} of {fold.total}" if fold else ""
+        trainer = Trainer(model, source, options, Engine.alone(CPU))
+        trainer.run(f"Learning where to look in block {self.block}{where}")
         queries, positions = attention.queries, _POSITION_SPEED * attention.positions
         return self.tokens.pooling(self.block, queries.detach().numpy(), positions.detach().numpy())
 
 
 class _Attention(nn.Module):
-    def __init__(self, patches: int, width: int) -> None:
+    def __init__(self, patches: int, width: int, step: float) -> None:
         super().__init__()
+        self._step = step
         self.queries = nn.Parameter(0.02 * torch.randn(QUERIES, width))
         self.positions = nn.Parameter(_starting_positions(patches) / _POSITION_SPEED)
         values = torch.randn(QUERIES, width, _VALUES) / width**0.5
         self.values = nn.Parameter(values / _VALUE_SPEED)
         self.norm = nn.BatchNorm1d(QUERIES * _VALUES, affine=False)
+        # Other fits run beside this one, so it must not draw from the shared generator.
+        self._random = torch.Generator().manual_seed(int(torch.randint(2**31, ())))
 
-    def forward(self, components: Tensor) -> Tensor:
-        pooled = attend(components, self.queries, _POSITION_SPEED * self.positions)
-        pooled = pooled + _NOISE * pooled.detach().std(0) * torch.randn_like(pooled)
+    def forward(self, rounded: Tensor) -> Tensor:
+        pooled = self._step * attend(
+            rounded, self._step * self.queries, _POSITION_SPEED * self.positions
+        )
+        with torch.no_grad():  # `std` takes many times as long
+            spread = (pooled - pooled.mean(0)).square_().sum(0).div_(len(pooled) - 1).sqrt_()
+            noise = torch.randn(pooled.shape, generator=self._random)
+        pooled = pooled.addcmul(noise, spread, value=_NOISE)
         values = (pooled.transpose(0, 1) @ self.values).transpose(0, 1).flatten(1)
-        kept: Tensor = self.norm(values) * (torch.rand_like(values) >= _DROPPED)
+        kept: Tensor = self.norm(values) * (
+            torch.rand(values.shape, generator=self._random) >= _DROPPED
+        )
         return kept
 
 
@@ -112,8 +121,8 @@ def _starting_positions(patches: int) -> Tensor:
 class _TokenSource:
     def __init__(self, tokens: PatchTokens, block: int, images: ImageSet) -> None:
         self.labels, self._places = torch.from_numpy(images.labels), tokens.places(images)
-        self._components = partial(tokens.components, block)
+        self._rounded = partial(tokens.rounded, block)
 
     def load(self, batches: Iterable[Batch]) -> Iterator[Tensor]:
         for batch in batches:
-            yield self._components(self._places[batch.rows.numpy()])[:, None]
+            yield self._rounded(self._places[batch.rows.numpy()])[:, None].to(quickest_float())

@@ -9,6 +9,7 @@ import numpy as np
 
 from tailwise.arrays import Floats
 from tailwise.collection.image_set import Guesses, ImageSet
+from tailwise.cores import side_by_side
 from tailwise.learning.learners.closed_form import pooled_head
 from tailwise.learning.learners.density import scorer_around
 from tailwise.learning.learners.learner import CachedLearner, Fit, Fold, Learner, folds_of
@@ -41,10 +42,10 @@ class BestBlend:
         self._val, self._folds = members.images.split("val"), list(folds_of(self._training))
 
     def fit(self, images: ImageSet, fold: Fold | None = None) -> Fit:
-        head, choice = self._learners[HEAD].fit(images, fold), self._choice
+        choice, head = self._choice, self._learners[HEAD].fit(images, fold)
         if choice.kept == [HEAD]:
             return replace(head, tried=choice.description)
-        fits = [self._learners[member].fit(images, fold) for member in choice.kept]
+        fits = side_by_side(lambda member: self._learners[member].fit(images, fold), choice.kept)
         mixture = choice.stack.best()
         if fold:
             mixture = choice.stack.best_without([f.number for f in self._folds].index(fold.number))
@@ -105,7 +106,21 @@ class BestBlend:
         gain = stack.share_set_aside(background) - other.share_set_aside(background)
         return gain > _MORE_SET_ASIDE and not other.is_clearly_better_than(stack)
 
+    def _fit_ahead(self, members: Sequence[Member], folds: Sequence[Fold]) -> None:
+        """Fit side by side. The final head is first, since it saves its work on Ctrl-C."""
+
+        def fit(task: tuple[Member, Fold | None]) -> None:
+            member, fold = task
+            self._learners[member].fit(
+                self._training[fold.training] if fold else self._training, fold
+            )
+
+        parts: Sequence[Fold | None] = folds or [None]
+        tasks = [(HEAD, None), *((member, fold) for member in reversed(members) for fold in parts)]
+        side_by_side(fit, {(m, f and f.number): (m, f) for m, f in tasks}.values())
+
     def _stack(self, members: Sequence[Member], folds: Sequence[Fold]) -> Stack:
+        self._fit_ahead(members, folds)
         learners = [self._learners[member] for member in members]
         sampled, first = self._members.tokens.sampled, int(EVIDENCE in members)
         return held_out_stack(learners, self._training, folds, self._val, sampled, first)

@@ -15,7 +15,13 @@ from tailwise.learning.backbones import published, siglip
 from tailwise.learning.backbones.readout import Readout
 from tailwise.learning.graphs.prepared import probe_images
 from tailwise.learning.learners.members import usual_side
-from tailwise.learning.torch_encoder import best_encoder, network_of, new_backbone, usual_readout
+from tailwise.learning.torch_encoder import (
+    best_encoder,
+    network_for,
+    new_backbone,
+    usual_readout,
+    whole_network,
+)
 from tailwise.model.network import Network
 
 LARGER_BACKBONE = "facebook/dinov2-base"
@@ -41,7 +47,7 @@ class Loaded:
 
     def network(self) -> Network:
         """An int8 graph runs on any machine, so its far larger weights are not kept."""
-        network = network_of(self.readout, self.encoder)
+        network = network_for(whole_network(self.readout, self.encoder))
         return replace(network, weights=dict) if network.precision == "int8" else network
 
 

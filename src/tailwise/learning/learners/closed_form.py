@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import cholesky, lapack
 
-from tailwise.arrays import LOG_ZERO, Floats, Indices, normalize, slices, sums_by
+from tailwise.arrays import LOG_ZERO, Floats, Indices, lengths, normalize, slices, sums_by
 from tailwise.collection.image_set import ImageSet
 from tailwise.config import LearningOptions
 from tailwise.learning.learners.learner import Fit, Fold
@@ -49,15 +49,23 @@ def pooled_head(
 
 
 def starting_head(
-    features: Floats, labels: Indices, spec: HeadSpec, mixed: bool, weights: Floats | None = None
+    features: Floats,
+    labels: Indices,
+    spec: HeadSpec,
+    mixed: bool,
+    weights: Floats | None = None,
+    embedded: Floats | None = None,
 ) -> Head:
-    """`mixed` columns come from several blocks, so each is first brought to the same spread."""
+    """`mixed` columns come from several blocks, so each is first brought to the same spread.
+
+    `embedded`, if given, is filled with the head's embedding of the features.
+    """
     weights = np.ones(len(labels), np.float32) if weights is None else weights
     if spec.whitened:
         center, transform = _whitening(features, labels, spec.classes, mixed, weights)
     else:
         center, transform = features.mean(0), np.array(1 / (features.var(0).mean() ** 0.5 or 1))
-    return pointed(spec, center, transform, features, labels, weights)
+    return pointed(spec, center, transform, features, labels, weights, embedded)
 
 
 def pointed(
@@ -67,6 +75,7 @@ def pointed(
     features: Floats,
     labels: Indices,
     weights: Floats,
+    embedded: Floats | None = None,
 ) -> Head:
     """With no MLP. A cosine classifier points at the class means, and a linear one is zero."""
     absent = np.where(np.bincount(labels, weights, spec.classes) == 0, LOG_ZERO, 0)
@@ -77,8 +86,11 @@ def pointed(
     parts = {name: np.array(array, np.float32, order="C") for name, array in arrays.items()}
     head, sums = Head(replace(spec, mlp_width=0), dict(parts)), parts["classifier.weight"]
     for rows in slices(len(labels), _ROWS_AT_ONCE) if spec.kind == "cosine" else ():
-        directions = normalize(head.embed(features[rows])) * weights[rows, None]
-        sums += sums_by(labels[rows], directions, spec.classes)
+        hidden = head.embed(features[rows])
+        if embedded is not None:
+            embedded[rows] = hidden
+        hidden *= weights[rows, None] / lengths(hidden)
+        sums += sums_by(labels[rows], hidden, spec.classes)
     sums[:] = normalize(sums)
     return head
 
@@ -99,14 +111,19 @@ def _whitening(
     counts = np.bincount(labels, weights, classes).astype(np.float32)
     sums = sum(sums_by(labels[r], features[r] * weights[r, None], classes) for r in parts)
     means = sums / np.where(counts > 0, counts, 1)[:, None]
-    covariance, squares, middle = np.zeros((width, width)), np.zeros(width), features.mean(0)
+    covariance = np.zeros((width, width), np.float32)
+    squares, middle = np.zeros(width), features.mean(0)
     for rows in parts:
-        residual = (features[rows] - means[labels[rows]]) * np.sqrt(weights[rows, None])
+        residual = features[rows] - means[labels[rows]]
+        residual *= np.sqrt(weights[rows, None])
         covariance += residual.T @ residual
-        squares += np.square(features[rows] - middle).sum(0, np.float64)
+        centred = np.subtract(features[rows], middle, out=residual)
+        squares += np.einsum("ij,ij->j", centred, centred)
     freedom, spread = float(weights.sum()) - int((counts > 0).sum()), squares / len(labels)
     scales = (spread + 1e-3 * (spread.mean() or 1)) ** -0.5 if mixed else np.ones(width)
-    covariance *= scales[:, None] * scales / max(1, freedom)
+    column = scales.astype(np.float32)[:, None]
+    covariance *= column / max(1, freedom)
+    covariance *= column.T
     # Classes of copies or of one image have no spread of their own to go by.
     total = float((spread * scales**2).mean()) or 1.0
     sphere = max(float(covariance.diagonal().mean()), 1e-3 * total)
@@ -117,8 +134,10 @@ def _whitening(
     covariance *= 1 - shrinkage
     covariance[np.diag_indices(width)] += shrinkage * sphere
     if mixed or shrinkage_strength:  # many times quicker on many columns, and cosines are the same
-        whitening = lapack.strtri(cholesky(covariance, check_finite=False).astype(np.float32))[0]
+        whitening = lapack.strtri(
+            cholesky(covariance.T, overwrite_a=True, check_finite=False), overwrite_c=True
+        )[0]
     else:
-        variances, axes = np.linalg.eigh(covariance)
+        variances, axes = np.linalg.eigh(covariance.astype(np.float64))
         whitening = axes * variances**-0.5 @ axes.T
-    return means[counts > 0].mean(0), scales[:, None] * whitening
+    return means[counts > 0].mean(0), column * whitening

@@ -9,9 +9,17 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import rankdata
 
-from tailwise.arrays import Floats, Indices, Mask, normalize, sample_per_class, slices, top
+from tailwise.arrays import (
+    Floats,
+    Indices,
+    Mask,
+    normalize,
+    ranks_of,
+    sample_per_class,
+    slices,
+    top,
+)
 from tailwise.collection.features.encoder import Encoder
 from tailwise.collection.features.extraction import picture_sizes
 from tailwise.collection.image_set import ImageSet
@@ -82,7 +90,7 @@ class _Patches:
         """Return the discriminant of the novel patches, scaled to give scores of unit variance."""
         novelty = np.where(self._shown[self._teachers], self._novelty(by_class), 0)
         values, best = top(novelty, min(BEST_PATCHES, self.count))
-        weights = rankdata(values.mean(1))  # many images have no subject
+        weights = ranks_of(values.mean(1))  # many images have no subject
         subjects = np.take_along_axis(self._taught, best[..., None], 1).mean(1)
         sphere = np.eye(len(self.mean)) * (self._covariance.diagonal().mean() + 1e-6)
         shrunk = (1 - _SHRINKAGE) * self._covariance + _SHRINKAGE * sphere
@@ -93,7 +101,7 @@ class _Patches:
     def separation(self, direction: Floats, background: int) -> float:
         """Return the AUROC with which the evidence tells the other classes from the background."""
         scores = np.where(self._shown[self._teachers], (self._taught - self.mean) @ direction, 0)
-        ranks = rankdata(evidence_of(scores))
+        ranks = ranks_of(evidence_of(scores))
         others = self._labels[self._teachers] != background
         return 0.5 + float(ranks[others].mean() - ranks[~others].mean()) / len(ranks)
 

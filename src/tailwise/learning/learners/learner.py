@@ -10,6 +10,7 @@ from tailwise.answers.out_of_fold import OutOfFold
 from tailwise.arrays import Floats, Indices
 from tailwise.collection.features.encoder import Encoder
 from tailwise.collection.image_set import ImageSet
+from tailwise.cores import side_by_side
 from tailwise.model.network import View
 from tailwise.model.pooling import Pooling
 from tailwise.model.scorer import Scorer
@@ -72,11 +73,13 @@ class CachedLearner:
         return self._fits[number]
 
 
-def cross_validate(learner: Learner, images: ImageSet) -> OutOfFold:
-    scores = OutOfFold()
-    for fold in folds_of(images):
-        scores += learner.fit(images[fold.training], fold).answers(images[fold.scored])
-    return scores
+def cross_validate(learner: Learner, images: ImageSet, in_turn: bool = False) -> OutOfFold:
+    """Fit the folds side by side, or `in_turn` for a learner that fills the machine by itself."""
+
+    def score(fold: Fold) -> OutOfFold:
+        return learner.fit(images[fold.training], fold).answers(images[fold.scored])
+
+    return sum((map if in_turn else side_by_side)(score, folds_of(images)), OutOfFold())
 
 
 def folds_of(images: ImageSet) -> Iterator[Fold]:

@@ -4,6 +4,7 @@ The costly ones of `--thorough` are listed in `candidates`.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -69,9 +70,20 @@ class Members:
         named = background_among(images.classes, options.background)
         self.background = images.classes.index(named) if named else None
         learners = self._closer_look(encoder, 1 if options.thorough else _SECOND_LOOKS)
-        for block in self.tokens.blocks:
-            learners[Member(HEAD.view, block)] = LearntPooling(options, self.tokens, block)
         self.learners = {member: CachedLearner(learner) for member, learner in learners.items()}
+        self.learners |= self._poolings(options)
+
+    def under(self, options: Options) -> "Members":
+        """Return the members of another loss or seed, which share all that those leave the same."""
+        other = copy(self)
+        other.learners = self.learners | self._poolings(options)
+        return other
+
+    def _poolings(self, options: Options) -> dict[Member, CachedLearner]:
+        return {
+            Member(HEAD.view, block): CachedLearner(LearntPooling(options, self.tokens, block))
+            for block in self.tokens.blocks
+        }
 
     def embedded(
         self, closer: bool, poolings: Sequence[Pooling], width: int, images: ImageSet
@@ -94,7 +106,10 @@ class Members:
             EVIDENCE: EvidenceHead(self._subjects, self.tokens.sampled, background),
             SUBJECT: SubjectHead(self._subjects, self.tokens.sampled),
         }
-        return learners if _is_promising([*learners.values()], training) else {}
+        if not _is_promising([*learners.values()], training):
+            return {}
+        self._subjects(training)  # here, with every core and a progress bar
+        return learners
 
 
 def _has_more_to_see(encoder: Encoder, training: ImageSet) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,17 +12,20 @@ from torch import Tensor
 
 from tailwise import console
 from tailwise.arrays import Floats, Indices, slices
-from tailwise.collection.features.encoder import TOKEN_STEP, Encoder, Tokens
+from tailwise.collection.features.encoder import TOKEN_STEP, TOKEN_ZERO, Encoder, Tokens
 from tailwise.collection.features.encodings import room_for_tokens
 from tailwise.collection.features.extraction import extract_again
 from tailwise.collection.features.store import new_matrix
 from tailwise.collection.image_set import ImageSet
+from tailwise.cores import side_by_side
+from tailwise.learning.hardware import quickest_float
 from tailwise.model.pooling import Pooling
 
 _COMPONENTS = 128
 _IMAGES_FOR_AXES = 200
 _MOST_IMAGES, _PER_CLASS, _MOST_WITH_MANY_CLASSES = 6000, 4, 12_000
 _AT_ONCE = 16  # whose tokens stay in the CPU's cache
+_REDUCED_AT_ONCE = 128
 
 
 class _Components(NamedTuple):
@@ -45,11 +49,11 @@ class PatchTokens:
         self._places = {entry.path: place for place, entry in enumerate(sample.entries)}
         first = list(self._read(sample[:: 1 + len(sample) // _IMAGES_FOR_AXES]))
         self.blocks = sorted(encoder.grids)
-        self._blocks = {b: _components([t[b] for t in first], len(sample)) for b in self.blocks}
-        for place, tokens in enumerate(self._read(sample)):
-            for block, (axes, centre, step, kept) in self._blocks.items():
-                components = tokens[block].astype(np.float32) @ axes - centre
-                kept[place] = np.rint(components / step).clip(-127, 127)
+        found = side_by_side(lambda b: _components([t[b] for t in first], len(sample)), self.blocks)
+        self._blocks = dict(zip(self.blocks, found, strict=True))
+        numbered = enumerate(self._read(sample))
+        while some := list(islice(numbered, _REDUCED_AT_ONCE)):
+            side_by_side(self._reduce, [some[few] for few in slices(len(some), _AT_ONCE // 4)])
 
     def sampled(self, images: ImageSet) -> ImageSet:
         return images[self.places(images) >= 0]
@@ -63,8 +67,14 @@ class PatchTokens:
 
     def components(self, block: int, places: Indices) -> Tensor:
         """Of the sample's images at these places: images x patches x components."""
-        *_, step, kept = self._blocks[block]
-        return torch.from_numpy(kept[places]).float().mul_(step)
+        return self.rounded(block, places).float().mul_(self.step(block))
+
+    def rounded(self, block: int, places: Indices) -> Tensor:
+        """Return the components as bytes, in units of `step`."""
+        return torch.from_numpy(self._blocks[block].sample[places])
+
+    def step(self, block: int) -> float:
+        return self._blocks[block].step
 
     def levels(self, images: ImageSet, block: int) -> Iterator[NDArray[np.uint8]]:
         """Yield each image's tokens as an encoder gives them."""
@@ -89,6 +99,14 @@ class PatchTokens:
             matrix[some, sum(widths) :] = images.matrix[images.rows[some], :width]
         all_widths = (*widths, *images.narrowed(width).widths)
         return replace(images, matrix=matrix, rows=np.arange(len(images)), widths=all_widths)
+
+    def _reduce(self, numbered: list[tuple[int, Tokens]]) -> None:
+        places, quick = [place for place, _ in numbered], quickest_float()
+        for block, (axes, centre, step, kept) in self._blocks.items():
+            levels = torch.from_numpy(np.stack([tokens[block] for _, tokens in numbered]))
+            products = levels.to(quick).sub_(TOKEN_ZERO) @ torch.from_numpy(axes / step).to(quick)
+            offset = torch.from_numpy((centre - TOKEN_ZERO * axes.sum(0)) / step)
+            kept[places] = products.float().sub_(offset).round_().clamp_(-127, 127).char().numpy()
 
     def _pooled(self, pooling: Pooling, places: Indices) -> Floats:
         axes = pooling.axes  # their columns are orthogonal, and of one length
@@ -117,17 +135,23 @@ def pooling_sample(images: ImageSet) -> ImageSet:
 
 def attend(components: Tensor, queries: Tensor, positions: Tensor) -> Tensor:
     """From images x patches x components, to images x queries x components."""
-    return ((components @ queries.T).transpose(1, 2) + positions).softmax(2) @ components
+    # As one product for each image, whose gradient is several times as quick.
+    each = queries.to(components.dtype).expand(len(components), -1, -1)
+    attention = (each.bmm(components.mT) + positions).softmax(2)
+    return attention.to(components.dtype).bmm(components).float()
 
 
 def _components(some: Sequence[NDArray[np.uint8]], room: int) -> _Components:
     patches, width = some[0].shape
-    levels = np.concatenate(some, dtype=np.float32)
-    mean = levels.mean(0)
-    levels -= mean
-    variances, axes = np.linalg.eigh((levels.T @ levels).astype(np.float64) / len(levels))
+    sums, products = np.zeros(width), np.zeros((width, width))
+    for few in slices(len(some), _AT_ONCE):  # sums of so few small integers are exact
+        levels = np.concatenate(some[few], dtype=np.float32)
+        sums, products = sums + levels.sum(0), products + levels.T @ levels
+    mean = sums / (rows := len(some) * patches)
+    variances, axes = np.linalg.eigh(products / rows - np.outer(mean, mean))
     count = min(_COMPONENTS, width)
     spread = float(np.sqrt(max(variances[-count:].mean(), 1e-2)))
     axes = np.ascontiguousarray(axes[:, -count:] / spread, np.float32)
     longest = width**0.5 / TOKEN_STEP / spread  # a normalised token's length
-    return _Components(axes, mean @ axes, longest / 127, np.empty((room, patches, count), np.int8))
+    centre = (mean @ axes).astype(np.float32)
+    return _Components(axes, centre, longest / 127, np.empty((room, patches, count), np.int8))

@@ -1,12 +1,12 @@
 """The two learners of the closer look: one reads the subject, and one the evidence for it."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import rankdata
 
-from tailwise.arrays import Indices
+from tailwise.arrays import Indices, ranks_of
 from tailwise.collection.features.encoder import BOX_WIDTH, Encoder
 from tailwise.collection.features.extraction import extract_again
 from tailwise.collection.features.store import Features, new_matrix
@@ -28,14 +28,16 @@ class ViewColumns:
         self._encoder, self._widths, self._title = encoder, encoder.widths[blocks], title
         start = sum(encoder.widths[: blocks.start or 0])
         self._columns = slice(start, start + sum(self._widths))
+        self._lock = threading.Lock()
         self._known: dict[str, tuple[Features, Features | None]] = {}
 
     def __call__(self, images: ImageSet) -> ImageSet:
-        new = [entry for entry in images.entries if entry.path not in self._known]
-        for chunk in extract_again(self._encoder, new, self._title):
-            for number, row in enumerate(chunk.features[:, self._columns].copy()):
-                box = None if chunk.boxes is None else chunk.boxes[number]
-                self._known[chunk.items[number].path] = row, box
+        with self._lock:  # folds ask side by side
+            new = [entry for entry in images.entries if entry.path not in self._known]
+            for chunk in extract_again(self._encoder, new, self._title):
+                for number, row in enumerate(chunk.features[:, self._columns].copy()):
+                    box = None if chunk.boxes is None else chunk.boxes[number]
+                    self._known[chunk.items[number].path] = row, box
         matrix, boxes = new_matrix(len(images), sum(self._widths)), None
         for number, entry in enumerate(images.entries):
             matrix[number] = self._known[entry.path][0]
@@ -92,6 +94,6 @@ class EvidenceHead:
 def weighted_head(features: Features, labels: Indices, classes: int, evidence: Features) -> Head:
     """Return the closed form, with class means that lean towards the images of most evidence."""
     plain = closed_form(features, labels, classes)
-    weights = ((rankdata(evidence) / len(evidence)) ** 2 + 0.01).astype(np.float32)
+    weights = ((ranks_of(evidence) / len(evidence)) ** 2 + 0.01).astype(np.float32)
     center, transform = plain.weights["center"], plain.weights["transform"]
     return pointed(plain.spec, center, transform, features, labels, weights)

@@ -4,7 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, normalize
 
+from tailwise.learning.hardware import quickest_float
 from tailwise.model.scorer import Head, HeadSpec
+
+_LEAST_WIDTH_FOR_BF16 = 256
 
 
 class TrainableHead(nn.Module):
@@ -20,6 +23,7 @@ class TrainableHead(nn.Module):
         self.register_buffer("center", torch.zeros(width))
         self.register_buffer("transform", torch.eye(width) if spec.whitened else torch.tensor(1.0))
         self.register_buffer("absent", torch.zeros(spec.classes))
+        self.reads_whitened = False  # its source has applied `center` and `transform` already
         self.mlp = None
         if spec.mlp_width:
             last = nn.Linear(spec.mlp_width, width, bias=False)
@@ -32,9 +36,18 @@ class TrainableHead(nn.Module):
 
     def embed(self, features: Tensor) -> Tensor:
         """What both branches see. Columns beyond the head's own are not read."""
-        centred = features[..., : self.spec.features] - self.center
-        hidden = centred @ self.transform if self.spec.whitened else centred * self.transform
-        return hidden if self.mlp is None else hidden + self.mlp(hidden)
+        hidden = features[..., : self.spec.features]
+        if not self.reads_whitened:
+            centred = hidden - self.center
+            hidden = centred @ self.transform if self.spec.whitened else centred * self.transform
+        if self.mlp is None:
+            return hidden
+        # The MLP only adds a small correction, so it can train on a few digits.
+        is_slow = self.training and hidden.is_cpu and self.spec.features >= _LEAST_WIDTH_FOR_BF16
+        quick = is_slow and quickest_float() == torch.bfloat16
+        with torch.autocast("cpu", torch.bfloat16, enabled=quick):
+            correction: Tensor = self.mlp(hidden)
+        return hidden + correction
 
     def classify(self, hidden: Tensor) -> Tensor:
         weight, bias = self.classifier.weight, self.absent

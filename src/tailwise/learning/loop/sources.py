@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tailwise.augment.transfer import sent
 from tailwise.augment.views import View
 from tailwise.collection.image_set import ImageSet
 from tailwise.config import LearningOptions, Options
@@ -43,7 +44,7 @@ class FeatureSource:
             if self._interpolator:
                 yield self._interpolator.mix(batch.rows, batch.generator())[:, None]
             else:
-                yield self._matrix[self._rows[batch.rows], None].to(self._device)
+                yield sent(self._matrix[self._rows[batch.rows], None], self._device)
 
 
 class _Images:
@@ -90,7 +91,7 @@ class ResidentImages(_Images):
 
     def load(self, batches: Iterable[Batch]) -> Iterator[Tensor]:
         for batch in batches:
-            pixels = self._pixels[batch.rows[batch.mine]]
+            pixels = self._pixels[sent(batch.rows[batch.mine], self._device)]
             yield self._augment(batch, [pixels] * len(self._views), cropped=False)
 
 
@@ -107,7 +108,7 @@ class StreamedImages(_Images):
         decoded = images.read_ahead(self._decode, jobs, self._options.batch_size)
         for batch in current:
             pixels = torch.from_numpy(np.stack(list(islice(decoded, len(batch.mine)))))
-            yield self._augment(batch, list(pixels.to(self._device).unbind(1)), cropped=True)
+            yield self._augment(batch, list(sent(pixels, self._device).unbind(1)), cropped=True)
 
     def _decode(self, job: tuple[int, *tuple[Tensor, ...]]) -> images.Pixels:
         size = self._options.image_size

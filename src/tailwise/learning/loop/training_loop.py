@@ -10,12 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tailwise.augment.transfer import sent
 from tailwise.config import LearningOptions
 from tailwise.console import progress
 from tailwise.errors import Interrupted, TailwiseError, explain_exhaustion
+from tailwise.learning.backbones.backbone import Backbone
 from tailwise.learning.engine import Engine
 from tailwise.learning.loop.journal import Journal
 from tailwise.learning.loop.objective import Objective
+from tailwise.learning.loop.optimizer import Optimizer
 from tailwise.learning.loop.plan import Batch, Plan
 from tailwise.learning.loop.sources import BatchSource
 from tailwise.learning.loop.two_branch import TwoBranch
@@ -47,7 +50,8 @@ class Trainer:
             )
         self.objective = Objective(counts, options).to(engine.device)
         self._wrapped = engine.wrap(model)
-        self._optimizer = _optimizer([p for p in model.parameters() if p.requires_grad], options)
+        self._optimizer = Optimizer([p for p in model.parameters() if p.requires_grad], options)
+        self._has_backbone = isinstance(model.encoder, Backbone)
         self._step = 0
         self._totals: dict[str, Tensor] = {}  # of the epoch so far
         self._history: list[dict[str, Any]] = []
@@ -62,6 +66,7 @@ class Trainer:
         if self.journal and (state := self.engine.on_first(self.journal.load)):
             self._restore(state)
         with (
+            torch.enable_grad(),
             closing(self.journal) if self.journal else nullcontext(),
             handling_stops(self._stop.set) if self.journal else nullcontext(),
             explain_exhaustion(lambda: _INTACT if self.journal and self.journal.started else ""),
@@ -72,16 +77,14 @@ class Trainer:
         self.model.eval()
 
     def step(self, batch: Batch, views: Tensor) -> None:
-        for group in self._optimizer.param_groups:
-            group["lr"] = self.plan.learning_rate(self._step)
-        _seed(batch.seed + 1 + self.engine.rank, self.engine.device)  # for dropout
+        if self._has_backbone:  # for its dropout. Other fits run side by side, and must not draw
+            _seed(batch.seed + 1 + self.engine.rank, self.engine.device)
         scores, z = self._wrapped(views, lambda mine: self.engine.gather(mine)[: len(batch.rows)])
-        labels = self.source.labels[batch.rows].to(self.engine.device)
-        weights = None if self._weights is None else self._weights[batch.rows].to(labels.device)
+        labels = sent(self.source.labels[batch.rows], self.engine.device)
+        weights = None if self._weights is None else sent(self._weights[batch.rows], labels.device)
         losses = self.objective(scores, z, labels, self.model.head, weights)
         self.engine.backward(losses["loss"])
-        self._optimizer.step()
-        self._optimizer.zero_grad()
+        self._optimizer.step(self.plan.learning_rate(self._step))
         self._totals = {name: self._totals.get(name, 0) + v.detach() for name, v in losses.items()}
         self._step += 1
 
@@ -90,7 +93,7 @@ class Trainer:
         started = time.monotonic()
         batches, ahead = tee(self.plan.batches(self._step, self.engine.rank, self.engine.world))
         for batch, views in zip(batches, self.source.load(ahead), strict=True):
-            if self.engine.any(self._stop.is_set()):
+            if self._should_stop():
                 self._save()
                 self.engine.any(True)  # no process leaves before the first has saved
                 raise Interrupted(f"Stopped at step {self._step:,} of {self.plan.steps:,}.")
@@ -110,13 +113,20 @@ class Trainer:
             "seconds": round(time.monotonic() - started, 3),
         }
         epochs = self.plan.steps // self.plan.steps_per_epoch
+        is_last = line["epoch"] == epochs
         milestone = (epochs - line["epoch"]) % max(1, epochs // _MILESTONES) == 0
         with torch.no_grad():
             self._history.append(line | (monitor() if milestone or not self._history else {}))
         self._totals = {}
-        if milestone or self._unsaved_for(seconds=1):
+        if (milestone and self._has_backbone) or self._unsaved_for(seconds=1) or is_last:
             self._save()
             self._record()
+
+    def _should_stop(self) -> bool:
+        """Several GPUs agree on it only at the checks, since agreeing makes each host wait."""
+        is_free = self.engine.world == 1 or self.engine.device.type == "cpu"
+        is_check = self._step % _STEPS_BETWEEN_CHECKS == 0
+        return (is_free or is_check) and self.engine.any(self._stop.is_set())
 
     def _unsaved_for(self, seconds: float) -> bool:
         return self.engine.any(time.monotonic() - self._saved_at > seconds)
@@ -166,12 +176,3 @@ def _seed(seed: int, device: torch.device) -> None:
             torch.cuda.manual_seed(seed)
     elif device.type == "mps":
         torch.mps.manual_seed(seed)
-
-
-def _optimizer(
-    parameters: list[torch.nn.Parameter], options: LearningOptions
-) -> torch.optim.Optimizer:
-    if options.optimizer == "sgd":
-        return torch.optim.SGD(parameters, options.lr, 0.9, weight_decay=options.weight_decay)
-    fused = parameters[0].device.type in ("cpu", "cuda", "mps")
-    return torch.optim.AdamW(parameters, options.lr, weight_decay=options.weight_decay, fused=fused)
