@@ -16,6 +16,7 @@ BEST_PATCHES = 4
 # As shares of the side of the first look: the smallest crop, and the largest box that gets one.
 LEAST_CROP, WIDEST_BOX = 5 / 16, 0.45
 HALF = 0.5 + 1e-6  # rounds a tie upwards, in whichever way it was computed
+TIE = 1e-4  # scores this close are equal, so that rounding never moves a box
 _BLUR = 0.5  # in patches
 
 
@@ -89,8 +90,8 @@ def blurring(side: int) -> Floats:
 def _around_the_peak(scores: Floats, mean: Floats, shown: Mask) -> Mask:
     """Grow the best patch by its neighbours that are at least halfway to it from the mean."""
     scores = np.where(shown, scores, -np.inf)
-    high, region = scores >= (scores.max() + mean) / 2, np.zeros(scores.shape, bool)
-    region.flat[scores.argmax()] = True
+    high, region = scores >= (scores.max() + mean) / 2 - TIE, np.zeros(scores.shape, bool)
+    region.flat[(scores >= scores.max() - TIE).argmax()] = True
     for _ in range(len(scores)):
         grown = region.copy()
         for along in (grown, grown.T):

@@ -11,7 +11,15 @@ from tailwise.model.graph import Graph
 from tailwise.model.graph_encoder import tokens_output
 from tailwise.model.pooling_graph import pooled
 from tailwise.model.resize_graph import PictureNodes
-from tailwise.model.subject import BEST_PATCHES, HALF, LEAST_CROP, WIDEST_BOX, blurring, off_centre
+from tailwise.model.subject import (
+    BEST_PATCHES,
+    HALF,
+    LEAST_CROP,
+    TIE,
+    WIDEST_BOX,
+    blurring,
+    off_centre,
+)
 
 
 class CloserGraph:
@@ -77,9 +85,14 @@ class CloserGraph:
 
     def _around_the_peak(self, scores: str, mean: str) -> str:
         graph, op, side = self.graph, self.graph.op, self._side
-        half = op("Div", op("Add", op("ReduceMax", scores), mean), graph.constant(2))
-        high = op("Cast", op("GreaterOrEqual", scores, half), to=TensorProto.FLOAT)
-        peak = op("ArgMax", op("Reshape", scores, graph.integers(-1)))
+        best = op("ReduceMax", scores)
+
+        def reaching(level: str) -> str:
+            is_high = op("GreaterOrEqual", scores, op("Sub", level, graph.constant(TIE)))
+            return op("Cast", is_high, to=TensorProto.FLOAT)
+
+        high = reaching(op("Div", op("Add", best, mean), graph.constant(2)))
+        peak = op("ArgMax", op("Reshape", reaching(best), graph.integers(-1)))
         places = graph.constant(np.arange(side**2).reshape(1, 1, side, side), np.int64)
         region = op("Cast", op("Equal", places, peak), to=TensorProto.FLOAT)
         for _ in range(side):
