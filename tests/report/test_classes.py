@@ -151,7 +151,7 @@ def test_a_class_in_one_burst_needs_images_and_has_no_precision(page):
     assert first.startswith("jelly has 15 training images, which count as 1 independent example.")
     assert (row(page, "jelly")["Recall"], row(page, "jelly")["Precision"]) == ("not measurable", "")
     assert row(page, "krill")["Recall"] == "50%*"
-    assert "Scoring 'krill' meant holding back" in page.locator("#understated").inner_text()
+    assert "Scoring 'krill' held back" in page.locator("#understated").inner_text()
 
 
 @pytest.mark.parametrize(

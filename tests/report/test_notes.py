@@ -85,7 +85,7 @@ def test_the_methods_describe_the_members_that_were_kept(tmp_path, head, scored_
     pooling = {"on": "cross-validation", "tried": tried, "blend": 0.9}
     run = run_of(tmp_path, pooling=pooling, evaluated_on=scored_on)
     text = methods_of(run).paragraph
-    assert ("In block 6, 8 attention queries" in text, "block 9" in text) == (True, False)
+    assert ("of block 6 were pooled by 8" in text, "block 9" in text) == (True, False)
     assert [part in text for part in ("cosine classifier", "Training used", "blends")] == [
         bool(head)
     ] * 3

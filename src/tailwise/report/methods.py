@@ -87,10 +87,10 @@ def _model(run: Run) -> Iterator[str]:
         yield f"Features came from the pretrained network {_cited(options.backbone)}, kept frozen."
     if blocks := [str(one["block"]) for one in kept if one["block"]]:
         yield (
-            f"In {'each of blocks' if blocks[1:] else 'block'} {listed(blocks)}, {QUERIES} "
-            f"attention queries learnt to pool the patch tokens, by {_losses(options)}, for at "
+            f"The patch tokens of {'each of blocks' if blocks[1:] else 'block'} {listed(blocks)} "
+            f"were pooled by {QUERIES} attention queries, trained with {_losses(options)} for at "
             f"most {MOST_EPOCHS} epochs with AdamW (learning rate {LEARNING_RATE:g}, batch size "
-            f"{BATCH}, seed {options.seed}); the pooled tokens were whitened, and classified by "
+            f"{BATCH}, seed {options.seed}). The pooled tokens were whitened, and classified by "
             "the nearest class mean."
         )
     if any(one.get("view") == "subject" for one in kept):
@@ -195,8 +195,10 @@ def _scoring(run: Run) -> Iterator[str]:
     if shared := run.details["diagnosis"]["leaked_groups"]:
         yield f"The splits shared {counted(len(shared), 'group')}."
     if metrics["calibrated"]:
-        others = "held-out images other than the test set" if source == "test" else "those images"
-        yield f"Its probabilities were calibrated on {others}."
+        others = (
+            "held-out images other than the test set" if source == "test" else "the scored images"
+        )
+        yield f"The model's probabilities were calibrated on {others}."
     scored = sum(one["recall"] is not None for one in metrics["per_class"].values())
     yield (
         f"Balanced accuracy, the mean recall of the {counted(scored, 'class')} scored, was "

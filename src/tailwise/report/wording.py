@@ -96,8 +96,8 @@ def size_of(one: dict[str, Any]) -> str:
 def understated(names: list[str]) -> str:
     it = "it" if len(names) == 1 else "them"
     return (
-        f"Scoring {some_of(names, 3)} meant holding back a third or more of {it}, so the saved "
-        f"model should do better on {it}."
+        f"Scoring {some_of(names, 3)} held back a third or more of {it}, so the saved model should "
+        "do better."
     )
 
 
