@@ -201,7 +201,7 @@ def test_the_page_names_the_visit_and_keeps_its_photos_and_clip_in_order(site, s
     with site.served(gap=30), reviewing(site) as page:
         start_checking(page)
         expect(page.locator("#visit h3")).to_have_text("north · 31 May 2024, 06:00 to 06:10")
-        expect(page.locator("#visit p")).to_contain_text("The model answers fox")
+        expect(page.locator("#visit p")).to_contain_text("Model: fox")
         assert [name.partition("#")[0] for name in screen(page)] == [early, *["A.MOV"] * 4, late]
         expect(page.locator("footer [data-command=play]")).to_be_disabled()
         press(page, "ArrowRight", "p")

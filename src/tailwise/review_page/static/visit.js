@@ -25,8 +25,8 @@ export function heading() {
 
 export function answer() {
   const { answers, withheld } = store.check.visit;
-  const hidden = withheld ? ` Not shown: ${counted(withheld, "test image")}.` : "";
-  return `The model answers ${listed(answers)}.${hidden}`;
+  const hidden = withheld ? `. Not shown: ${counted(withheld, "test image")}` : "";
+  return `Model: ${listed(answers)}${hidden}`;
 }
 
 export function position() {
