@@ -6,6 +6,7 @@ import runpy
 import shlex
 import shutil
 from dataclasses import fields, replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -99,8 +100,11 @@ def test_quick_commands_run(page, desk, stand_in, hub, tmp_path, monkeypatch, cl
                 arguments.append("--no-report")
             status, _, errors = cli(*arguments)
             assert (program, status) == ("tailwise", 0), errors
-    for written in tmp_path.glob("predictions.csv"):
-        assert len(read_rows(written)) == 1
+            if "--out" in arguments:
+                out = tmp_path / arguments[arguments.index("--out") + 1]
+                assert out.exists(), arguments
+                if arguments[0] == "predict" and "new-photos" in arguments:
+                    assert [Path(row["path"]).name for row in read_rows(out)] == ["1.png"]
 
 
 @pages_with("sh long")
@@ -141,8 +145,9 @@ def test_every_public_name_is_documented():
 
 def test_the_benchmark_tables_are_the_saved_results():
     script = runpy.run_path(str(ROOT / "benchmarks/docs.py"))
-    page = text("docs/benchmarks.md")
+    page, readme = text("docs/benchmarks.md"), text("README.md")
     assert script["filled"](page) == page, "run python -m benchmarks docs"
+    assert script["headline"]() in readme, "run python -m benchmarks docs"
     shown = re.findall(r"<!-- table: (\S+) -->", page) + re.findall(r"results/(\S+)\.json", page)
     assert sorted(shown) == sorted(path.stem for path in script["RESULTS"].glob("*.json"))
 

@@ -53,8 +53,12 @@ def test_what_unlabelled_images_did(pool, said):
 @pytest.mark.parametrize(
     ("drawn", "said", "unsaid"),
     [
-        ("abc", "The score and the class mix rest on the images that were drawn at", "Only"),
-        ("ab", "Only 'c' is scored on chosen images", "No scored image was drawn"),
+        (
+            "abc",
+            "The score and the class mix rest on the images that were drawn at",
+            "only on chosen",
+        ),
+        ("ab", "But 'c' could be scored only on chosen images", "No scored image was drawn"),
         ("", "the score is of images that were chosen", "rest on"),
     ],
 )

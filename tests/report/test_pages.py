@@ -43,7 +43,7 @@ def test_the_table_sorts_and_filters_and_names_stay_text(pages, folder):
         page.get_by_role("searchbox").fill("<script")
         page.locator("#classes tbody tr:visible").click()
         view = page.get_by_role("dialog", name=AWKWARD_NAMES[0])
-        assert "It has 110 training images." in view.inner_text()
+        assert "It has 110 training images" in view.inner_text()
         assert view.locator("img").count() >= 3
         if folder != "scored":
             assert set(AWKWARD_NAMES[1:]) <= set(page.locator("svg text").all_text_contents())

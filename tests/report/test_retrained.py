@@ -48,6 +48,13 @@ def test_a_retrained_run_follows_the_classes_that_were_rare_and_has_its_maps(roo
     assert not all(right for _, right in after.values())
 
 
+def test_a_run_from_anothers_recipe_is_compared_with_it(root, cli, tmp_path):
+    recipe = root / "first/config.toml"
+    said = cli("train", root / "data", "--out", tmp_path, "--recipe", recipe)[1]
+    for text in (said, (tmp_path / "report.html").read_text("utf-8")):
+        assert "The 3 classes that were rare before" in text
+
+
 def test_a_first_run_and_one_of_other_images_compare_with_nothing(root, cli, tmp_path):
     run = shutil.copytree(root / "first", tmp_path / "run")
     assert 'id="since"' not in (run / "report.html").read_text("utf-8")

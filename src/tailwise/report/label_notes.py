@@ -50,9 +50,8 @@ class ScoredSample:
             text = "Images that were chosen for labelling train the model, and do not score it."
         if not self.chosen:
             return text
-        verb = "is" if len(self.chosen_classes) == 1 else "are"
         names = some_of(self.chosen_classes, 3)
-        return f"{text} Only {names} {verb} scored on chosen images, for want of any others."
+        return f"{text} But {names} could be scored only on chosen images."
 
 
 def labels_applied(run: Run) -> str | None:

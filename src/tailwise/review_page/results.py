@@ -1,19 +1,11 @@
 """What a finished run learnt from and how it answered, to compare its successor with."""
 
-from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
 from tailwise.answers.records import SUBJECT_FIELDS
-from tailwise.collection.labels.renames import moved_classes
 from tailwise.config import Options
 from tailwise.console import counted
-from tailwise.data.manifest import Entry
-from tailwise.data.split import unit_numbers
-from tailwise.metrics._change import paired_change
 from tailwise.report.chance import chance_warning
 from tailwise.report.findings import suspects
 from tailwise.report.wording import class_changes, group_changes, percent
@@ -21,6 +13,7 @@ from tailwise.review_page.messages import Json
 from tailwise.review_page.tally import Tally
 from tailwise.runs import run_folder
 from tailwise.runs.run import Run
+from tailwise.runs.since import ScoredAnswers
 
 NO_MODEL = "There is no model yet. Label some images, and then press Retrain."
 _VERDICTS = {
@@ -44,34 +37,25 @@ class Results:
     def __init__(self, run: Path) -> None:
         self.id = model_id(run)
         self.opened = opened = Run(run) if self.id else None
-        self.tally = Tally(entries := opened.entries if opened else [])
+        self.tally = Tally(opened.entries if opened else [])
         self.data, self.shots = (
             (opened.data, opened.options.shots) if opened else ("", Options.shots)
         )
         self.warnings = opened.details["diagnosis"]["warnings"] if opened else []
         self.chance = chance_warning(opened.metrics) if opened else None
         self._trained_at = int(self.id.rpartition("-")[2] or 0)
-        self._entries = [entry for entry in entries if not entry.reason]
-        self._named = {key: e for e in self._entries for key in (e.digest, e.path) if key}
-        self._counts = Counter(e.label for e in self._entries if e.split == "train")
-        # By content, since DATA may move between two runs.
-        self._answers = {
-            self._named[row["path"]].digest: row["predicted"]
-            for row in (opened.rows(run_folder.PREDICTIONS) if opened else ())
-            if row["path"] in self._named
-        }
+        self._scored = ScoredAnswers(opened)
         first = next(iter(opened.rows(run_folder.PREDICTIONS) if opened else ()), {})
         self.looks_closer = SUBJECT_FIELDS[0] in first
         doubted = suspects(opened.rows(run_folder.HELD_OUT) if opened else ())
+        named = self._scored.named
         # Each image whose label the run doubts, with its answer. The clearest come first.
-        self.doubts = [
-            (self._named[r["path"]], r["predicted"]) for r in doubted if r["path"] in self._named
-        ]
+        self.doubts = [(named[r["path"]], r["predicted"]) for r in doubted if r["path"] in named]
 
     def first(self) -> Json:
         """What there is to say of a run that replaced none."""
         score = self.opened.metrics["balanced_accuracy"] if self.opened else None
-        verdict = f"The first model knows {counted(len(self._counts), 'class')}. " + (
+        verdict = f"The first model knows {counted(len(self._scored.counts), 'class')}. " + (
             "There are too few labels to score it yet."
             if score is None
             else f"Over all classes that could be scored, its recall is {percent(score)}."
@@ -86,29 +70,12 @@ class Results:
         return self._change(before, other) | {"went_back": went_back, "chance": self.chance}
 
     def _change(self, before: "Results", other: str) -> Json:
-        # The earlier model is judged by today's classes, so that a merge is no gain.
-        labels = {entry.digest: entry.label for entry in self._entries}
-        renamed = moved_classes(((e.digest, e.label) for e in before._entries), labels)
-        answers = {digest: renamed.get(name, name) for digest, name in before._answers.items()}
-        counts = Counter(renamed.get(name, name) for name in before._counts.elements())
-        names = sorted(counts)
-        numbers = {name: number for number, name in enumerate(names)}
-        scored = [self._named[digest] for digest in self._answers]
-        shared = [e for e in scored if e.digest in answers and e.label in numbers]
-        new = [self._new_class(name, scored) for name in sorted(self._counts.keys() - numbers)]
-        if not shared:
+        sizes, counts = self._scored.counts, self._scored.counts_of(before._scored)
+        new = [self._new_class(name) for name in sorted(sizes.keys() - counts)]
+        if not (change := self._scored.change_since(before._scored)):
             verdict = f"No image was scored by both this model and {other}."
             return {"verdict": verdict, "basis": "", "groups": [], "classes": new}
 
-        change = paired_change(
-            np.array([numbers[entry.label] for entry in shared]),
-            np.array([answers[entry.digest] == entry.label for entry in shared]),
-            np.array([self._answers[entry.digest] == entry.label for entry in shared]),
-            names,
-            [counts[name] for name in names],
-            before.shots,
-            unit_numbers(shared),
-        )
         overall = change["balanced_accuracy"]
         moved = dict(class_changes(change))
         return {
@@ -117,23 +84,24 @@ class Results:
                 f"from {percent(overall['before'])} to {percent(overall['after'])}."
             ),
             "basis": (
-                f"Both were scored on the same {counted(len(shared), 'held-out image')}, with "
+                f"Both were scored on the same {counted(change['images'], 'held-out image')}, with "
                 "the labels as they are now. Classes count as common, medium or rare by their "
                 "earlier size." + " New classes are not in the averages." * bool(new)
             ),
             "groups": [{"name": f"{name} classes"} | one for name, one in group_changes(change)],
             "classes": new
             + [
-                {"name": name, "images": _growth(counts[name], self._counts[name])} | one
+                {"name": name, "images": _growth(counts[name], sizes[name])} | one
                 for name, one in (moved | change["per_class"]).items()
             ],
         }
 
-    def _new_class(self, name: str, scored: Sequence[Entry]) -> Json:
-        right = [self._answers[entry.digest] == name for entry in scored if entry.label == name]
+    def _new_class(self, name: str) -> Json:
+        answers, named = self._scored.answers, self._scored.named
+        right = [answer == name for key, answer in answers.items() if named[key].label == name]
         return {
             "name": name,
-            "images": _growth(0, self._counts[name]),
+            "images": _growth(0, self._scored.counts[name]),
             "after": sum(right) / len(right) if right else None,
             "verdict": "new class",
         }

@@ -90,6 +90,8 @@ def _begin(folder: Path, setup: Setup) -> Path:
     cheap = cheap and names <= {CONFIG, RESOLVED, LABELS_READ, MANIFEST, REPORT}
     work = folder if cheap else folder / NEXT
     written = {"format": FORMAT_VERSION, "folder": os.path.abspath(folder), "data": setup.data}
+    if setup.follows not in ("", written["folder"]):
+        written["follows"] = setup.follows
     if rule := rule_to_keep(setup.manifest.group_rule, setup.options, setup.manifest.used()):
         written["groups"] = asdict(rule)
     write_text(work / CONFIG, run_folder.CONFIG_HEADER + tomli_w.dumps(setup.given))
