@@ -221,9 +221,10 @@ def test_addaxais_results(tmp_path):
     assert any("Left out 1 label that no person" in warning for warning in found["warnings"])
 
 
-def test_an_export_that_nobody_has_verified_is_a_pool_and_no_data(tmp_path):
+@pytest.mark.parametrize("no", [False, "FALSCH"])
+def test_an_export_that_nobody_has_verified_is_a_pool_and_no_data(tmp_path, no):
     header = "absolute_path relative_path label human_verified"
-    rows = [("D:/a", name, s.label, False) for s, name in save(tmp_path, "{site}/{id}.png")]
+    rows = [("D:/a", name, s.label, no) for s, name in save(tmp_path, "{site}/{id}.png")]
     data = table(tmp_path / "results.csv", header, rows)
     assert len(list(Inputs([data], DataOptions()).jobs(()))) == len(SHOTS)
     with pytest.raises(TailwiseError, match="remove the column 'human_verified'"):

@@ -27,11 +27,7 @@ _TOOLS = {
     "a Label Studio export": ("annotationid", "annotator"),
 }
 # These tools export their own guesses beside the labels that a person has confirmed.
-_GUESSES = {
-    "objectannotationstatus": ("predicted", "dubious"),
-    "humanverified": ("false", "0"),
-    "isverified": ("false", "0"),
-}
+_STATUSES = ("objectannotationstatus", "humanverified", "isverified")
 _UNCONFIRMED = (
     "Left out {{labels}} that no person has confirmed. To train on those too, remove the column "
     "'{}'."
@@ -58,8 +54,7 @@ class ImageTable(Listing):
         self.settle(search=False, taken=self._classes)
         self._boxes = BoxColumns(self)
         self._doubts_na = reading.labelled and not table.quotes_text
-        statuses = _GUESSES.items() if reading.labelled else ()
-        self._statuses = [(c, values) for name, values in statuses for c in table.named(name)]
+        self._statuses = table.named(*_STATUSES) if reading.labelled else []
         guessed = filter(None, map(self._guessed_by, table if self._statuses else ()))
         self.tallies.update(map(_UNCONFIRMED.format, guessed))
 
@@ -136,7 +131,12 @@ class ImageTable(Listing):
 
     def _guessed_by(self, row: Row) -> str:
         """Return the column that marks the row's label as unconfirmed, if one does."""
-        return next((c for c, values in self._statuses if row[c].strip().lower() in values), "")
+        return next((column for column in self._statuses if not _confirms(row[column])), "")
+
+
+def _confirms(status: str) -> bool:
+    """A word that is not known, such as a spreadsheet's FALSCH, is no confirmation."""
+    return status.strip().lower() in ("", "validated") or bool(truth(status))
 
 
 def _kind_in(row: Row, columns: list[str]) -> str:
