@@ -4,7 +4,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from tailwise.answers.records import SUBJECT_FIELDS
-from tailwise.config import Options
 from tailwise.console import counted
 from tailwise.report.chance import chance_warning
 from tailwise.report.findings import suspects
@@ -38,9 +37,7 @@ class Results:
         self.id = model_id(run)
         self.opened = opened = Run(run) if self.id else None
         self.tally = Tally(opened.entries if opened else [])
-        self.data, self.shots = (
-            (opened.data, opened.options.shots) if opened else ("", Options.shots)
-        )
+        self.data = opened.data if opened else ""
         self.warnings = opened.details["diagnosis"]["warnings"] if opened else []
         self.chance = chance_warning(opened.metrics) if opened else None
         self._trained_at = int(self.id.rpartition("-")[2] or 0)
