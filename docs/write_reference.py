@@ -1,4 +1,7 @@
-"""Write the commands and options in reference.md from the command line's own definitions."""
+"""Write the commands and options in reference.md from the command line's own definitions.
+
+It also writes the options' types for Python: see write_keywords.py.
+"""
 
 import inspect
 import re
@@ -142,4 +145,7 @@ def filled(page):
 
 
 if __name__ == "__main__":
+    from write_keywords import MODULE, source
+
+    MODULE.write_text(source(), encoding="utf-8", newline="\n")
     PAGE.write_text(filled(PAGE.read_text(encoding="utf-8")), encoding="utf-8", newline="\n")

@@ -59,6 +59,7 @@ def test_a_mistake_gets_one_line_and_status_2(cli, data, run, tmp_path, argument
 def test_json_output_is_all_of_standard_output(cli, data, run):
     assert json.loads(cli("inspect", data, "--json")[1])["imbalance_factor"] == 27.5
     metrics = json.loads(cli("evaluate", run, data, "--json")[1])
+    assert metrics.pop("drift")["found"] is False
     assert metrics == json.loads((run / "metrics.json").read_text())
 
 

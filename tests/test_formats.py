@@ -50,6 +50,14 @@ def test_models_predict_what_they_did(expected):
         assert_predicts(name, expected["images"], records)
 
 
+def test_a_model_says_plainly_what_it_is_too_old_for():
+    model = tailwise.load(FIXTURES / "format-3/run")
+    assert model.drift()["found"] is None
+    assert "too old" in model.drift()["sentence"]
+    with pytest.raises(tailwise.TailwiseError, match="earlier release"):
+        model.held_out()
+
+
 def test_an_int8_model_skips_the_padding_that_it_did():
     model = tailwise.load(FIXTURES / "format-2/int8.safetensors", device="cpu")
     with Image.open(FIXTURES / "format-2/photos/ant/0-0.png") as photo:

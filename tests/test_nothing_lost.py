@@ -334,6 +334,6 @@ def test_a_result_that_someone_has_changed_is_never_replaced(name, file, few, tm
     with (out / file).open("ab") as opened:
         opened.write(b"my note")
     before = contents(out)
-    with pytest.raises(TailwiseError, match="--overwrite"):
+    with pytest.raises(TailwiseError, match="overwrite=True"):
         COMMANDS[name].command(few, out)
     assert contents(out) == before

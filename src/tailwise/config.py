@@ -137,7 +137,7 @@ class Options(LearningOptions, DataOptions):
         True, "Find bursts and near-copies, and keep each on one side of every split."
     )
     background: str = option(
-        "", "The class that shows nothing, unless it is called empty or blank; none for no such."
+        "", "The class that shows nothing, unless its name is like empty or good; none for none."
     )
     labels: str = option(
         "", "A labels file, whose corrections and additions apply to DATA; none for no labels."

@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from tailwise.arrays import Floats, Indices
+from tailwise.calling import naming_keywords
 from tailwise.collection.image_set import ImageSet
 from tailwise.config import resolve, sized
 from tailwise.learning.learners.trained_head import TrainedHead
@@ -62,6 +63,7 @@ class LongTailClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.lr = lr
         self.random_state = random_state
 
+    @naming_keywords()
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the head. A row of `sample_weight` 2 counts as two such rows, and one of 0 as none.
 
@@ -122,5 +124,5 @@ def _merge_repeats(
     return (
         np.ascontiguousarray(features[firsts], np.float32),
         labels[firsts],
-        np.bincount(places, weights),
+        np.bincount(places, weights).astype(np.float64),
     )

@@ -152,7 +152,7 @@ def test_embed_writes_what_the_model_reads(files, options, tmp_path, cli):
         model.embed(tmp_path / "data/a/bad.png")
     assert tailwise.embed(files[:2], out, run=run)["images"] == 2
     np.savez(out, mine=[1])
-    with pytest.raises(TailwiseError, match="--overwrite"):
+    with pytest.raises(TailwiseError, match="overwrite=True"):
         tailwise.embed(files, out, run=run)
 
 

@@ -22,7 +22,7 @@ def test_a_trial_is_what_train_gives_and_is_done_once(cli, data, run, tmp_path):
     assert row["ece"] == tailwise.evaluate(run, data)["ece"]
     again = ["compare", data, "--out", tmp_path, "--seeds", 1, "--methods", "logit-adjusted"]
     assert cli(*again, "focal", *flags(QUICK))[2].count("Trial") == 1
-    with pytest.raises(tailwise.TailwiseError, match="--lr was"):
+    with pytest.raises(tailwise.TailwiseError, match="lr was"):
         tailwise.compare(data, tmp_path, lr=0.5, **QUICK)
 
 
@@ -39,7 +39,7 @@ def test_the_config_repeats_each_methods_rate(data, tmp_path, given, rates):
         histories = (folder / "trials" / f"{name}-seed-0" / "history.jsonl" for name in methods)
         assert [json.loads(path.read_text())["lr"] for path in histories] == rates
     other = {"lr": None if given else 3e-4}
-    with pytest.raises(tailwise.TailwiseError, match=r"--lr was .*unset"):
+    with pytest.raises(tailwise.TailwiseError, match=r"lr was .*unset"):
         tailwise.compare(data, first, methods=methods, seeds=1, **options | other)
 
 

@@ -65,14 +65,14 @@ def test_images_that_only_one_model_trained_on_are_left_out(root, tmp_path):
 
 
 def test_a_missing_rival_is_named(root):
-    with pytest.raises(TailwiseError, match="--against nowhere"):
+    with pytest.raises(TailwiseError, match="against nowhere"):
         tailwise.evaluate(root / "after", root / "fresh", against="nowhere")
 
 
 @pytest.mark.parametrize("name", ["report.html", "metrics.json", "predictions.csv"])
 def test_out_replaces_only_its_own_results(root, tmp_path, name):
     (tmp_path / name).write_text("mine")
-    with pytest.raises(TailwiseError, match="--overwrite"):
+    with pytest.raises(TailwiseError, match="overwrite=True"):
         tailwise.evaluate(root / "after", root / "fresh", out=tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 

@@ -110,6 +110,6 @@ def test_large_weights_go_beside_the_model(run, cli, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["README.md", "predict.py", "requirements.txt", "model.onnx"])
 def test_a_folder_with_the_users_own_file_is_refused(run, tmp_path, name):
     (tmp_path / name).write_text("mine")
-    with pytest.raises(TailwiseError, match="--overwrite"):
+    with pytest.raises(TailwiseError, match="overwrite=True"):
         tailwise.export(run, tmp_path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]

@@ -300,7 +300,7 @@ def test_a_model_with_nothing_held_out_says_what_it_cannot_do(data, tiny_vit, tm
     model, image = tailwise.load(tmp_path), data / "test/ant/1-0.png"
     assert not metrics["calibrated"]
     for options in ({"abstain": True}, {"coverage": 0.9}):
-        with pytest.raises(TailwiseError, match="--holdout"):
+        with pytest.raises(TailwiseError, match="holdout="):
             model.predict(image, **options)
 
 

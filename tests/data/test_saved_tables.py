@@ -67,7 +67,7 @@ def test_no_header_with_one_column_or_three(tmp_path):
     (data := tmp_path / "t.txt").write_text("\n".join(name for name, _ in rows))
     assert len(Inputs([data], DataOptions())) == 12
     data.write_text("\n".join(f"{name},north,{label}" for name, label in rows))
-    with pytest.raises(TailwiseError, match=r"'column_3'.*--label-column"):
+    with pytest.raises(TailwiseError, match=r"'column_3'.*label_column"):
         inspect(data)
     assert inspect(data, label_column="column_3")["classes"] == ALL
 

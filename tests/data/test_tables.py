@@ -95,11 +95,11 @@ def test_bad_rows_are_listed(read):
     [
         (
             "path,label,class\na/0-0.png,x,y",
-            "more than one label.*'label', 'class'.*--label-column",
+            "more than one label.*'label', 'class'.*label_column",
         ),
-        ("name,label\na/0-0.png,x", "no path column.*'name', 'label'.*--path-column"),
-        (CLEAN.encode("cp1252") + b"\x81", "not UTF-8.*--encoding"),
-        (CLEAN.replace("a/", "b/", 2), "2 of the 3.*file not found.*--root"),
+        ("name,label\na/0-0.png,x", "no path column.*'name', 'label'.*path_column"),
+        (CLEAN.encode("cp1252") + b"\x81", "not UTF-8.*encoding"),
+        (CLEAN.replace("a/", "b/", 2), "2 of the 3.*file not found.*root"),
         (CLEAN.replace(",x", ',"x', 1), "Line 2.*quote"),
         (CLEAN.replace(",x", ",fox, red", 1), "Row 2.*more cells"),
         ("", "empty"),

@@ -159,9 +159,9 @@ def test_a_change_is_refused_by_name(few, tmp_path, monkeypatch):
     )
     with pytest.raises(KeyboardInterrupt):
         train_until(1, interrupt, data, folder, options, monkeypatch)
-    with pytest.raises(TailwiseError, match="Add --resume"):
+    with pytest.raises(TailwiseError, match="Add resume=True"):
         train_only(data, folder, **options)
-    with pytest.raises(TailwiseError, match="--epochs was 2 and is now 3"):
+    with pytest.raises(TailwiseError, match="epochs was 2 and is now 3"):
         train_only(data, folder, resume=True, **options | {"epochs": 3})
     (data / "a/0-0.png").rename(data / "b/moved.png")
     with pytest.raises(TailwiseError, match=r"moved\.png is new"):

@@ -84,7 +84,7 @@ def test_with_no_background_the_frames_vote(card, predict, tmp_path):
 def test_any_class_can_be_named_the_background(card, predict, tmp_path):
     _, groups = predict(run=train_on_cards(tmp_path, background="deer"))
     assert groups[-1]["predicted"] == "fox"
-    with pytest.raises(TailwiseError, match="--background names"):
+    with pytest.raises(TailwiseError, match="background names"):
         train_only(tmp_path / "data", tmp_path / "other", background="wind", **QUICK)
     assert not (tmp_path / "other/manifest.csv").exists()
 

@@ -41,7 +41,7 @@ def test_whole_frames_are_refused_and_both_remedies_work(boxed, tmp_path):
         lambda **how: tailwise.load(model).predict(one, **how)[0]["predicted"] == "ant",
         lambda **how: tailwise.load(model).predict_proba(new, **how).shape == (4, 2),
     ):
-        with pytest.raises(TailwiseError, match="--boxes none"):
+        with pytest.raises(TailwiseError, match='boxes="none"'):
             ask()
         assert ask(boxes="none")
         assert ask(boxes=detections(new))

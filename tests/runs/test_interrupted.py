@@ -77,7 +77,7 @@ def test_a_comparison_that_overwrites_is_continued(home):
 
 def test_only_the_same_command_has_leave_to_overwrite():
     interrupt(FEATURES, overwrite=True)
-    with pytest.raises(TailwiseError, match="--seed was 0"):
+    with pytest.raises(TailwiseError, match="seed was 0"):
         train_only("photos", "run", resume=True, seed=1, **PX)
 
 

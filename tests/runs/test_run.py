@@ -167,7 +167,7 @@ def test_guesses_are_never_sorted_into_the_training_images(home):
 
 
 def test_a_hinge_model_that_nothing_can_calibrate_is_refused(home, tiny_vit):
-    with pytest.raises(TailwiseError, match="--holdout"):
+    with pytest.raises(TailwiseError, match="holdout="):
         train_only(
             "photos", "run", backbone=tiny_vit, image_size=16, mode="full", loss="hinge", holdout=0
         )

@@ -5,6 +5,7 @@ from operator import or_
 
 import numpy as np
 
+from tailwise.answers.discarding import Discarding
 from tailwise.answers.held_out import held_out_of
 from tailwise.answers.out_of_fold import Logits
 from tailwise.answers.priors import Prior
@@ -35,8 +36,9 @@ class Answering:
         coverage: float | None = None,
         *,
         groups: bool = False,
+        discarding: Discarding | None = None,
     ) -> None:
-        self.model, self.prior = model, prior
+        self.model, self.prior, self.discarding = model, prior, discarding
         limits = thresholds_of(model, prior) if abstain else None
         self.rule = choose_abstention(abstain, min_confidence, limits)
         self._thresholds = None

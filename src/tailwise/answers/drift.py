@@ -8,6 +8,7 @@ from scipy.special import ndtr, stdtrit
 
 from tailwise.answers.counting.mix import em_mix
 from tailwise.arrays import Floats, Indices, softmax, sums_by
+from tailwise.console import listed
 from tailwise.data.appearance import MEASURES
 from tailwise.model.baseline import Baseline
 
@@ -17,6 +18,7 @@ _SCENE_TOLERANCE, _SCENE_NOISE = 0.2, 3.0  # likewise; and a multiple of the var
 # For each of MEASURES: its property, the least change that matters, and words for less and more.
 _CHANGES = {
     "brightness": ("brightness", 0.1, "darker", "brighter"),
+    "highlights": ("brightness", 0.1, "darker", "brighter"),
     "sharpness": ("sharpness", 0.1, "less sharp", "sharper or noisier"),
     "saturation": ("colour", 0.06, "less colourful", "more colourful"),
     "redness": ("colour", 0.06, "of another tint", "of another tint"),
@@ -93,16 +95,14 @@ def _named(shift: Floats, clear: np.ndarray) -> Iterator[tuple[str, str]]:
     for measure, change, is_clear in zip(MEASURES, shift.tolist(), clear, strict=False):
         name, least, *words = _CHANGES[measure]
         if is_clear and abs(change) > least:
-            amount = f"{abs(np.expm1(change)):.0%} " if measure == "brightness" else ""
-            yield amount + words[change > 0], name
+            yield words[change > 0], name
 
 
 def _sentence(changes: list[str]) -> str:
     if not changes:
         return "No drift was found: the images look like those that the model was checked on."
-    listed = " and ".join(filter(None, [", ".join(changes[:-1]), changes[-1]]))
     return (
-        f"These images differ from those that the model was checked on: they are {listed}. The "
-        "report's figures, the sets of candidates and the counts may not hold for them. Check the "
-        "camera and the light, or label some of these images and train again."
+        f"These images differ from those that the model was checked on: they are "
+        f"{listed(changes)}. The report's figures, the sets of candidates and the counts may not "
+        "hold for them. Check the camera and the light, or label some of them and train again."
     )

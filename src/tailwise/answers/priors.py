@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from tailwise.errors import TailwiseError
 from tailwise.model.classifier import Classifier
 
 NAMED_PRIORS = ("default", "balanced", "train", "estimate")
+_LEAST_COST = 1e-20  # of the largest
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,13 @@ class Prior:
     name: str  # default, balanced, train, estimate, or the table's path
     log: Floats  # what classes are chosen under; -inf for one that is ruled out
     mix: Floats | None = None  # the shares that confidence is true for, if they are others
+    costs: Floats | None = None  # of missing each class; `log` has their logarithms added
 
     @property
     def log_expected(self) -> Floats:
         """The log shares that confidence is true for."""
         if self.mix is None:
-            return self.log
+            return self.log - self._log_costs
         return np.where(self.possible, log_of(self.mix), -np.inf).astype(np.float32)
 
     def log_posterior(self, balanced_logits: Floats) -> Floats:
@@ -47,7 +50,28 @@ class Prior:
         return np.isfinite(self.log)
 
     def fitted_to(self, model: Classifier, balanced_logits: Floats) -> "Prior":
-        return replace(self, log=log_of(estimate_mix(balanced_logits + self.log, model.mix)))
+        mix = estimate_mix(balanced_logits + self.log_expected, model.mix)
+        return replace(self, log=log_of(mix) + self._log_costs)
+
+    def with_costs(self, model: Classifier, costs: Mapping[str, float]) -> "Prior":
+        """Choose the answer of least expected cost, which has the largest cost x probability."""
+        given = {clean_text(str(name)): cost for name, cost in costs.items()}
+        _check_known(set(given), model, "--costs")
+        for name, cost in given.items():
+            if not (isinstance(cost, Real) and 0 <= float(cost) < math.inf):
+                raise TailwiseError(f"The cost of '{name}' must be 0 or more, not {cost!r}.")
+        values = np.array([given.get(name, 1) for name in model.classes], np.float64)
+        if not values[self.possible].any():
+            raise TailwiseError("--costs are all 0. Give at least one class a cost above that.")
+        priced = replace(self, costs=values)
+        return replace(priced, log=self.log_expected + priced._log_costs)
+
+    @property
+    def _log_costs(self) -> Floats:
+        if self.costs is None:
+            return np.zeros(1, np.float32)
+        # A class that costs nothing to miss is still possible, and keeps its probability.
+        return np.asarray(np.log((self.costs / self.costs.max()).clip(_LEAST_COST)), np.float32)
 
 
 def choose_prior(

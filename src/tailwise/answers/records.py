@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,37 @@ NO_BOX = "no box, and the model knows only boxes"
 
 Record = dict[str, Any]
 _Numbers = NDArray[Any]
+
+
+class Prediction(TypedDict):
+    """One image's answer. A table's own columns are carried along too: see docs/formats.md."""
+
+    path: str | None
+    predicted: str | None
+    confidence: float | None
+    status: Literal["ok", "abstained", "error"]
+    reason: str | None
+    predicted_2: str | None
+    confidence_2: float | None
+    predicted_3: str | None
+    confidence_3: float | None
+    unfamiliarity: float | None
+    # Each of the rest is there if an option, the model or the input calls for it.
+    discard: NotRequired[bool]
+    candidates: NotRequired[list[str] | None]
+    nearest: NotRequired[str | None]
+    nearest_confidence: NotRequired[float | None]
+    taxon: NotRequired[str | None]
+    rank: NotRequired[str | None]
+    taxon_confidence: NotRequired[float | None]
+    subject_x: NotRequired[int | None]
+    subject_y: NotRequired[int | None]
+    subject_width: NotRequired[int | None]
+    subject_height: NotRequired[int | None]
+    time: NotRequired[str | None]
+    group: NotRequired[str]
+    checked: NotRequired[bool]
+    model_predicted: NotRequired[str | None]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from importlib import import_module
 from cyclopts import CycloptsError
 
 from tailwise import process
+from tailwise.calling import naming_flags
 from tailwise.cli._app import app
 from tailwise.console import fail
 from tailwise.errors import TailwiseError, explain_exhaustion, first_line
@@ -26,7 +27,7 @@ def main(arguments: list[str] | None = None) -> None:
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
-        with explain_exhaustion():
+        with explain_exhaustion(), naming_flags():
             app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         _fail(f"Error: {' '.join(str(error).split())} See --help.", 2)

@@ -8,7 +8,7 @@ from cyclopts import App, Parameter
 
 import tailwise
 from tailwise.config import DataOptions, Options, Precision, flag
-from tailwise.prediction.options import PredictOptions
+from tailwise.prediction.options import PredictOptions, RuleOptions
 
 app = App(
     name="tailwise",
@@ -55,6 +55,7 @@ _TRAINING = "Training (modes and recipes change some defaults)"
 DataFlags: Any = as_flags(DataOptions)
 InputFlags: Any = as_flags(DataOptions, "", ("split_column", "class_level", "imbalance_factor"))
 PredictFlags: Any = as_flags(PredictOptions)
+RuleFlags: Any = as_flags(RuleOptions)
 TrainFlags: Any = as_flags(Options, _TRAINING)
 CompareFlags: Any = as_flags(
     Options, _TRAINING, ("loss", "contrastive", "sampler", "unlabelled", "taxonomy")
@@ -69,13 +70,6 @@ Recipe = Annotated[
 ]
 Resume = Annotated[bool, about("Continue the work in --out, or start if there is none.")]
 Overwrite = Annotated[bool, about("Replace what --out holds.")]
-Prior = Annotated[
-    str | None, about("The class mix to expect: balanced, train, estimate or a table.")
-]
-Only = Annotated[
-    tuple[str, ...],
-    about("Predict only these classes.", consume_multiple=True, show_default=False),
-]
 Abstain = Annotated[bool, about("Give no answer when doubtful or far from every class.")]
 Device = Annotated[str, about("auto, cpu, cuda or mps.")]
 Exactness = Annotated[

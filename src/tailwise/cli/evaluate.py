@@ -11,9 +11,8 @@ from tailwise.cli._app import (
     Device,
     Exactness,
     Json,
-    Only,
     Overwrite,
-    Prior,
+    RuleFlags,
     Run,
     about,
     app,
@@ -34,17 +33,16 @@ def evaluate(
     out: Annotated[Path | None, about("A folder for a report, scores and predictions.")] = None,
     overwrite: Overwrite = False,
     json: Json = False,
-    prior: Prior = None,
-    only: Only = (),
     abstain: Abstain = False,
     device: Device = "auto",
     precision: Exactness = None,
+    rule: RuleFlags = None,
     flags: DataFlags = None,
 ) -> None:
     """Score a model on labelled images: DATA's test split, if it has one."""
-    chosen: dict[str, Any] = given(flags) | {"device": device, "precision": precision}
+    chosen: dict[str, Any] = given(rule) | given(flags) | {"device": device, "precision": precision}
     chosen |= {"against": against, "out": out, "overwrite": overwrite}
-    metrics = tailwise.evaluate(run, data, prior=prior, only=only, abstain=abstain, **chosen)
+    metrics = tailwise.evaluate(run, data, abstain=abstain, **chosen)
     if json:
         print(to_json(metrics))
         return

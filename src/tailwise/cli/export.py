@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 
 import tailwise
 from tailwise.cli._app import (
-    Only,
     Overwrite,
+    RuleFlags,
     Run,
     about,
     app,
+    given,
 )
 from tailwise.report import terminal
 from tailwise.report.wording import prior_sentence
@@ -21,20 +22,15 @@ def export(
     /,
     *,
     out: Annotated[Path, about("An .onnx file, or a folder for that and a runner.")],
-    prior: Annotated[
-        str | None, about("The class mix to expect: balanced, train or a table.")
-    ] = None,
-    only: Only = (),
     precision: Annotated[
         Literal["float32", "int8"] | None,
         about("The backbone's. By default, the one that the model was scored in."),
     ] = None,
     overwrite: Overwrite = False,
+    rule: RuleFlags = None,
 ) -> None:
     """Write the model as ONNX, to run without PyTorch."""
-    done = tailwise.export(
-        run, out, prior=prior, only=only, precision=precision, overwrite=overwrite
-    )
+    done = tailwise.export(run, out, precision=precision, overwrite=overwrite, **given(rule))
     terminal.say(
         f"Wrote {out}, in {done['precision']}. {prior_sentence(done['prior'])} "
         f"It matches predict within {done['max_difference']:.1e} in probability."

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import tailwise
 from tailwise.cli._app import InputFlags, PredictFlags, Run, about, app, given
 from tailwise.console import counted
+from tailwise.prediction.summary import Summary
 from tailwise.report.terminal import say, table
 from tailwise.report.wording import GROUP_NAMES, percent, prior_sentence
 
@@ -27,19 +28,20 @@ def predict(
         return  # another process speaks
     _show_rows(summary, out, asked.get("format"))
     if summary["labels"]:
-        say(f"{counted(summary['checked'], 'answer')} came from {summary['labels']}.")
+        say(f"{counted(summary['checked'] or 0, 'answer')} came from {summary['labels']}.")
     if (discarded := summary["discarded"]) is not None:
         share = percent(discarded / summary["images"])
         say(f"{discarded:,} of {counted(summary['images'], 'image')} ({share}) may be discarded.")
     if "groups" in asked:
-        say(f"Wrote the answers for {counted(summary['groups'], 'group')} to {asked['groups']}.")
+        groups = counted(summary["groups"] or 0, "group")
+        say(f"Wrote the answers for {groups} to {asked['groups']}.")
     if "sort_into" in asked:
-        say(f"Sorted {counted(summary['sorted'], 'image')} into {asked['sort_into']}.")
+        say(f"Sorted {counted(summary['sorted'] or 0, 'image')} into {asked['sort_into']}.")
     if summary["counts"]:
         _show_counts(summary["counts"], asked.get("counts"))
 
 
-def _show_rows(summary: dict[str, Any], out: Path, format: str | None) -> None:
+def _show_rows(summary: Summary, out: Path, format: str | None) -> None:
     written = counted(summary["images"], "image" if format else "row")
     say(
         f"Wrote {written} to {out}: {summary['ok']:,} ok, "
@@ -47,10 +49,13 @@ def _show_rows(summary: dict[str, Any], out: Path, format: str | None) -> None:
         + prior_sentence(summary["prior"])
     )
     if (unlike := summary["unfamiliar"]) is not None:
+        usual = " About one in twenty is usual for images like those it was trained on."
         say(
-            f"Unlike every class, with an unfamiliarity above 0: {counted(unlike, 'image')}. "
-            "About one in twenty is usual for images like those it was trained on."
+            f"Unlike every class, with an unfamiliarity above 0: {counted(unlike, 'image')}."
+            + ("" if summary["drift"]["found"] else usual)
         )
+    if not summary["drift"]["found"]:  # or it was a warning
+        say(summary["drift"]["sentence"])
     rates = summary["abstention"] or {}
     known = {name: rates[g] for g, name in GROUP_NAMES.items() if rates.get(g) is not None}
     if each := [f"{name.lower()} {percent(rate)}" for name, rate in known.items()]:

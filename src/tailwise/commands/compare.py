@@ -4,13 +4,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Unpack, get_args
 
 from tailwise import console
-from tailwise.config import EACH_METHODS_RATE, ContrastiveName, LossName, SamplerName, flag, resolve
+from tailwise.calling import takes
+from tailwise.config import (
+    EACH_METHODS_RATE,
+    ContrastiveName,
+    LossName,
+    Options,
+    SamplerName,
+    flag,
+    resolve,
+)
 from tailwise.data.origin import Data, is_first_process
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
+from tailwise.keywords import TrainKeywords
+from tailwise.rows import Rows
 from tailwise.runs import run_folder, run_writing
 from tailwise.runs.run import options_given, run_behind
 from tailwise.training.preparing import read
@@ -31,6 +42,7 @@ DEFAULT_METHODS = (
 )
 
 
+@takes(Options)
 def compare(
     data: Data,
     out: PathLike,
@@ -39,8 +51,8 @@ def compare(
     seeds: int = 3,
     recipe: PathLike | None = None,
     overwrite: bool = False,
-    **options: Any,
-) -> list[dict[str, Any]]:
+    **options: Unpack[TrainKeywords],
+) -> Rows[dict[str, Any]]:
     """Train several methods on the same split, features, budget and seeds.
 
     Takes train's options. Always continues from the trials that `out` already has.
@@ -48,7 +60,7 @@ def compare(
     """
     if type(seeds) is not int or seeds < 1:
         raise TailwiseError(f"--seeds must be a whole number of 1 or more, not {seeds!r}.")
-    if fixed := [name for name in _PLAIN if options.get(name) is not None]:
+    if fixed := [name for name in _PLAIN if {**options}.get(name) is not None]:
         raise TailwiseError(f"Each method sets its own {flag(fixed[0])}. Name it in --methods.")
     folder, given = Path(out), options_given(options, recipe) | _PLAIN
     shared = resolve(given)
@@ -72,7 +84,7 @@ def compare(
         from tailwise.learning.engine import launch
         from tailwise.training.trials import run_trials
 
-        return launch(shared, partial(run_trials, folder, setup, trials, overwrite))
+        return Rows(launch(shared, partial(run_trials, folder, setup, trials, overwrite)))
 
 
 def _method_rates(asked: Sequence[str] | None, given: dict[str, Any]) -> dict[str, float]:

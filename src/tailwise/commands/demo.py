@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tailwise import console
+from tailwise.calling import takes
 from tailwise.commands.compare import compare
 from tailwise.commands.train import train
 from tailwise.data import demo_images
@@ -17,6 +18,7 @@ RECIPE = "small-lt"
 METHODS = ("cross-entropy", "logit-adjusted", "supcon", "proco")
 
 
+@takes()
 def demo(out: PathLike = "tailwise-demo", *, overwrite: bool = False) -> dict[str, Any]:
     """Train the default model on a long-tailed sample, and then compare four methods from scratch.
 

@@ -3,18 +3,21 @@
 import importlib.util
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from tailwise.calling import takes
 from tailwise.cluster import launched_processes
-from tailwise.config import data_options, flag, resolve
+from tailwise.config import DataOptions, data_options, flag, resolve
 from tailwise.data.inputs import Inputs
 from tailwise.data.origin import Several, paths_among
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
+from tailwise.keywords import DataKeywords
 from tailwise.prediction.writers.feature_file import write_features
 from tailwise.runs.outputs import Output
 
 
+@takes(DataOptions)
 def embed(
     inputs: Several,
     out: PathLike,
@@ -27,7 +30,7 @@ def embed(
     devices: int = 1,
     precision: str | None = None,
     overwrite: bool = False,
-    **options: Any,
+    **options: Unpack[DataKeywords],
 ) -> dict[str, Any]:
     """Write `paths` and `features` to an .npz file, or `path` and `features` to a .parquet file.
 

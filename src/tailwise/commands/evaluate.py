@@ -1,15 +1,17 @@
 """tailwise evaluate"""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from tailwise import console
 from tailwise.answers.records import NO_BOX
 from tailwise.answers.scoring.assessment import Assessment
 from tailwise.answers.scoring.shortcut_scores import with_scores
-from tailwise.config import data_options
+from tailwise.calling import takes
+from tailwise.commands.results import Scores
+from tailwise.config import DataOptions, data_options, taken_by
 from tailwise.data.audit.account import groups_used
 from tailwise.data.audit.shortcut_search import Shortcut
 from tailwise.data.manifest import Manifest
@@ -17,13 +19,16 @@ from tailwise.data.origin import Data, describe
 from tailwise.data.reading import UNKNOWN_CLASS, read_test_data
 from tailwise.data.tables.spreadsheet import write_csv
 from tailwise.errors import TailwiseError, explain_exhaustion
-from tailwise.files import PathLike, write_json
+from tailwise.files import PathLike, to_json, write_json
+from tailwise.keywords import EvaluateKeywords
 from tailwise.prediction.evaluation import Contender, change
+from tailwise.prediction.options import RuleOptions
 from tailwise.prediction.whole_frames import leave_out_whole_frames
 from tailwise.runs import run_folder
 from tailwise.runs.outputs import Output, check_outside, copy_out
 
 
+@takes(RuleOptions, DataOptions)
 @explain_exhaustion()
 def evaluate(
     run: PathLike,
@@ -32,24 +37,23 @@ def evaluate(
     against: PathLike | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
-    prior: PathLike | Mapping[str, float] | None = None,
-    only: Sequence[str] | None = None,
     abstain: bool = False,
     device: str = "auto",
     precision: str | None = None,
-    **options: Any,
-) -> dict[str, Any]:
+    **options: Unpack[EvaluateKeywords],
+) -> Scores:
     """Score a model on DATA's test split, else its val split, else all of it.
 
-    Returns the fields of metrics.json. With `only`, images of other classes are left out; with
-    `abstain`, an image that gets no answer counts as missed. With `against`, another run, the field
-    `against` says what changed from that model to this one. With `out`, a folder, also writes the
-    scores, the predictions and a report there.
+    Returns the fields of metrics.json, and `drift`. With `only`, images of other classes are left
+    out; with `abstain`, an image that gets no answer counts as missed. With `against`, another run,
+    the field `against` says what changed from that model to this one. With `out`, a folder, also
+    writes the scores, the predictions and a report there.
     """
-    reading = data_options(options)
+    rule = taken_by(RuleOptions, rest := {**options})
+    reading, only = data_options(rest), rule.only
     outputs = None if out is None else _outputs(Path(out), data, overwrite)
 
-    asked = (prior, only, abstain, reading.encoding)
+    asked = (rule, abstain, reading.encoding)
     this = Contender(run, *asked)
     other = None if against is None else this.rival(against, *asked)
     manifest = read_test_data(data, reading, this.classes)
@@ -70,6 +74,10 @@ def evaluate(
     metrics["bursts"], pictured = this.bursts(scored)
     if shortcuts := with_scores(map(Shortcut.of, this.run.shortcuts), scored):
         metrics["shortcuts"] = shortcuts
+    metrics |= this.fitness(scored)
+    if metrics["drift"]["found"]:
+        console.warn(metrics["drift"]["sentence"])
+        warnings.insert(0, metrics["drift"]["sentence"])
     if other:
         metrics["against"] = change(this, scored, other, device, precision)
     if outputs:
@@ -77,7 +85,7 @@ def evaluate(
         about["groups"] = groups_used(manifest)
         about["leaks"] = pictured.get("leaks", [])
         _write_results(outputs, this, scored, metrics, about)
-    return metrics
+    return Scores(metrics)
 
 
 def _left_out(manifest: Manifest) -> Iterator[str]:
@@ -111,6 +119,10 @@ def _write_results(
     with tempfile.TemporaryDirectory() as scratch:
         made = Path(scratch)
         write_json(made / run_folder.METRICS, metrics)
-        write_csv(made / run_folder.PREDICTIONS, scored.columns, scored.records(this.abstain))
+        columns = [*scored.columns, *(["discard"] if this.discarding else [])]
+        rows = (
+            row | {"discard": to_json(row.get("discard"), None)} for row in this.records(scored)
+        )
+        write_csv(made / run_folder.PREDICTIONS, columns, rows)
         write_evaluation(made, about, scored.entries, this.run, this.model.taxonomy)
         copy_out(made, outputs)

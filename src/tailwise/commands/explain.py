@@ -2,26 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Unpack
 
 from tailwise import console
-from tailwise.config import data_options
+from tailwise.calling import takes
+from tailwise.config import DataOptions, data_options
 from tailwise.data.images import UnreadableImage
 from tailwise.data.inputs import Inputs
 from tailwise.data.origin import paths_among
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
+from tailwise.keywords import DataKeywords
 from tailwise.prediction.explain.explainer import Explainer, Explanation
 from tailwise.prediction.predictor import Predictor
 from tailwise.report.explanations import named_apart, view_of
 from tailwise.report.markup import write_page
 from tailwise.report.shortcut_notes import shortcut_notes
+from tailwise.rows import Rows
 from tailwise.runs.outputs import Output
 from tailwise.runs.run import Run
 
 _MOST_IMAGES = 200
 
 
+@takes(DataOptions)
 def explain(
     run: PathLike,
     images: PathLike | Sequence[PathLike],
@@ -29,8 +33,8 @@ def explain(
     *,
     device: str = "auto",
     overwrite: bool = False,
-    **options: Any,
-) -> list[dict[str, Any]]:
+    **options: Unpack[DataKeywords],
+) -> Rows[dict[str, Any]]:
     """Write a page that shows, for each image, why the model answers as it does.
 
     Returns each readable image's prediction, with `evidence` (the map, as rows of falls in
@@ -69,7 +73,7 @@ def explain(
         )
     for warning in warnings:
         console.warn(warning)
-    return [_as_values(one) for one in explained]
+    return Rows(map(_as_values, explained))
 
 
 def _as_values(explanation: Explanation) -> dict[str, Any]:

@@ -1,36 +1,43 @@
 """tailwise export"""
 
 import re
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 from tailwise import console
+from tailwise.calling import takes
+from tailwise.config import taken_by
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
+from tailwise.keywords import RuleKeywords
 from tailwise.prediction.encoders import model_encoder
 from tailwise.prediction.export import bundle
-from tailwise.prediction.given_priors import read_prior
+from tailwise.prediction.options import RuleOptions
+from tailwise.prediction.rule import Rule
 from tailwise.runs.outputs import Output
 from tailwise.runs.run import Run
 
 
+class Exported(TypedDict):
+    prior: str
+    precision: str
+    files: list[str]  # the graph, then its weights if they are too large to be inside it
+    max_difference: float  # the largest gap in probability from `predict`
+
+
+@takes(RuleOptions)
 def export(
     run: PathLike,
     out: PathLike,
     *,
-    prior: PathLike | Mapping[str, float] | None = None,
-    only: Sequence[str] | None = None,
     precision: str | None = None,
     overwrite: bool = False,
-) -> dict[str, Any]:
+    **options: Unpack[RuleKeywords],
+) -> Exported:
     """Write an .onnx file, or a folder with that file and a runner that needs no PyTorch.
 
-    Normalisation, calibration and the prior are inside the graph. Its `precision` is by default
+    Normalisation, calibration and the rule are inside the graph. Its `precision` is by default
     the one that the model was scored in, or float32 for bf16.
-
-    Returns `prior`, `precision`, `files` (the graph, then its weights if they are too large to be
-    inside it) and `max_difference`: the largest gap in probability from `predict`.
     """
     out = Path(out)
     folder = _folder(out)
@@ -39,7 +46,8 @@ def export(
     )
     if precision not in (None, "float32", "int8"):
         raise TailwiseError(f"--precision must be float32 or int8 here, not {precision!r}.")
-    if prior == "estimate":
+    asked = taken_by(RuleOptions, {**options})
+    if asked.prior == "estimate":
         raise TailwiseError(
             "--prior estimate needs images, and a graph has none. Run predict with it, then "
             "give the estimated counts as a table."
@@ -49,7 +57,7 @@ def export(
     from tailwise.prediction.export.onnx_file import write_onnx
 
     model = Run(run).model()
-    chosen = read_prior(model, prior, only)
+    chosen = Rule.of(model, asked)
     with explain_exhaustion():
         encoder = model_encoder(model, precision or model.network.graph_precision, "cpu")
         runner = bundle.runner_model(model, encoder) if folder else None
@@ -59,7 +67,7 @@ def export(
         if runner:
             bundle.write_runner(outputs, runner, chosen)
     return {
-        "prior": chosen.name,
+        "prior": chosen.prior.name,
         "precision": encoder.precision,
         "files": [str(path) for path in written.files],
         "max_difference": written.difference,

@@ -2,20 +2,23 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from tailwise.calling import takes
 from tailwise.collection.grouping.burst_warning import burst_warning
-from tailwise.config import Options, data_options, resolve
+from tailwise.config import DataOptions, Options, data_options, resolve
 from tailwise.data.audit.diagnosis import diagnose
 from tailwise.data.audit.shortcut_search import find_shortcuts
 from tailwise.data.origin import Data, describe
 from tailwise.data.reading import read_training_data
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
+from tailwise.keywords import DataKeywords
 from tailwise.runs import run_folder
 from tailwise.runs.outputs import Output, check_outside, copy_out
 
 
+@takes(DataOptions)
 @explain_exhaustion()
 def inspect(
     data: Data,
@@ -23,7 +26,7 @@ def inspect(
     *,
     shots: tuple[int, int] = Options.shots,
     overwrite: bool = False,
-    **options: Any,
+    **options: Unpack[DataKeywords],
 ) -> dict[str, Any]:
     """Diagnose a data set, with no model and no download. Returns what `--json` prints.
 

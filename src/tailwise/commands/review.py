@@ -2,22 +2,26 @@
 
 import os
 import secrets
+import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 from urllib.parse import urlsplit
 
 from tailwise import console
+from tailwise.calling import takes
 from tailwise.collection.labels.labels_file import LabelsFile
-from tailwise.config import data_options
+from tailwise.config import DataOptions, data_options
 from tailwise.data.origin import Several
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
+from tailwise.keywords import DataKeywords
 from tailwise.labelling.project import Project, class_names
 from tailwise.prediction.options import PredictOptions
+from tailwise.review_page.handle import Review
 from tailwise.review_page.opening import opened_in_browser
 from tailwise.review_page.serving import ADDRESS, listen, serving
 from tailwise.runs import run_writing
@@ -30,6 +34,7 @@ from tailwise.signals import handling_stops
 _SECONDS_FOR_POOL = 3
 
 
+@takes(DataOptions)
 def review(
     run: Several,
     pool: Several | None = None,
@@ -41,26 +46,39 @@ def review(
     gap: float | None = None,
     port: int | None = None,
     browser: bool = True,
+    wait: bool | None = None,
     device: str = "auto",
-    **options: Any,
-) -> dict[str, Any]:
+    **options: Unpack[DataKeywords],
+) -> Review:
     """Serve a page for labelling `pool`, checking its answers and correcting the run's labels.
 
     With no run yet, give only the pool. The page then trains the first run, in `out`.
 
-    Prints the page's link, and serves until interrupted. Returns `labels`, the labels file's path,
-    and `images`, the number of images that it has a decision about.
+    With `wait`, which is the default outside a notebook, it prints the page's link and serves until
+    interrupted. Otherwise it returns at once, and the result's `stop()` ends the page.
     """
     project = Project.open(run, pool, data_options(options), out, recipe)
-    with served(project, labels, port, device, gap, class_names(classes)) as (link, file):
-        stopped = threading.Event()
-        remote = "SSH_CONNECTION" in os.environ
-        opening = opened_in_browser(link) if browser and not remote else nullcontext()
-        with handling_stops(stopped.set), opening:
-            _announce(link, file.path, remote)
-            while not stopped.wait(0.5):  # on Windows, an endless wait would not hear Ctrl-C
-                pass
-    return {"labels": str(file.path), "images": len(file.read())}
+    Review.stop_for(project.folder)
+    remote, stopped = "SSH_CONNECTION" in os.environ, threading.Event()
+    with ExitStack() as starting:
+        names = class_names(classes)
+        link, file = starting.enter_context(served(project, labels, port, device, gap, names))
+        if browser and not remote:
+            starting.enter_context(opened_in_browser(link))
+        page = Review(project.folder, link, file, starting.pop_all())
+    if not (wait or (wait is None and not _in_notebook())):
+        _announce(link, file.path, remote, "call .stop() on the result")
+        return page
+    with page, handling_stops(stopped.set):
+        _announce(link, file.path, remote, "press Ctrl-C here")
+        while not stopped.wait(0.5):  # on Windows, an endless wait would not hear Ctrl-C
+            pass
+    return page
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return hasattr(ipython and ipython.get_ipython(), "kernel") or "marimo" in sys.modules
 
 
 @contextmanager
@@ -146,8 +164,8 @@ def _keep_earlier_labels(earlier: LabelsFile, file: LabelsFile, given: bool) -> 
         )
 
 
-def _announce(link: str, labels: Path, remote: bool) -> None:
-    console.note(f"Labels are saved in {labels}. Open this link, and press Ctrl-C here to end:")
+def _announce(link: str, labels: Path, remote: bool, ending: str) -> None:
+    console.note(f"Labels are saved in {labels}. Open this link, and {ending} to end:")
     print(link, flush=True)
     if remote:
         port = urlsplit(link).port

@@ -2,26 +2,29 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from tailwise import console
+from tailwise.calling import takes
 from tailwise.collection.collection import Collection
 from tailwise.collection.features.encoder import Encoder
 from tailwise.collection.features.extraction import extract
 from tailwise.collection.features.store import Features
 from tailwise.collection.labels.decisions import Decision
 from tailwise.collection.projections import SUBJECT
-from tailwise.config import data_options
+from tailwise.config import DataOptions, data_options
 from tailwise.data.images import UnreadableImage
 from tailwise.data.origin import Several, paths_among
 from tailwise.data.tables.spreadsheet import dump_csv
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike, path_cell
+from tailwise.keywords import DataKeywords
 from tailwise.labelling.advisor import Advisor, Names, check_classes
 from tailwise.labelling.project import Project, class_names
 from tailwise.labelling.text_search import TextSearch
+from tailwise.rows import Rows
 from tailwise.runs.outputs import Output
 
 COLUMNS = ("path", "suggested", "confidence", "why", "label", "digest")
@@ -29,6 +32,7 @@ _MOST = 10_000
 _MOST_SEARCHED = 2048  # by names, which takes several times as long for each image
 
 
+@takes(DataOptions)
 def suggest(
     run: Several,
     pool: Several | None = None,
@@ -41,8 +45,8 @@ def suggest(
     recipe: PathLike | None = None,
     device: str = "auto",
     overwrite: bool = False,
-    **options: Any,
-) -> list[dict[str, Any]]:
+    **options: Unpack[DataKeywords],
+) -> Rows[dict[str, Any]]:
     """Write a table of the images in `pool` that are most worth labelling, the best first.
 
     With no run yet, give only the pool and `out`.
@@ -93,7 +97,7 @@ def suggest(
             console.note(f"The pool has only {console.counted(len(picks), 'scene')} to offer.")
 
         columns = [*COLUMNS, *["group"] * listing.has_groups]
-        records: list[dict[str, Any]] = []
+        records = Rows[dict[str, Any]]()
         for pick in picks:
             picture = collection[pick.number]
             cells = [picture.path, pick.suggested, round(pick.confidence, 3) or None, pick.why, ""]

@@ -2,17 +2,21 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from tailwise.config import resolve
+from tailwise.calling import takes
+from tailwise.commands.results import Trained
+from tailwise.config import Options, resolve
 from tailwise.data.origin import Data, is_first_process
 from tailwise.errors import explain_exhaustion
 from tailwise.files import PathLike
+from tailwise.keywords import TrainKeywords
 from tailwise.runs import run_folder, run_writing
 from tailwise.runs.run import options_given, run_behind
 from tailwise.training.preparing import read
 
 
+@takes(Options)
 def train(
     data: Data,
     out: PathLike,
@@ -21,12 +25,12 @@ def train(
     resume: bool = False,
     overwrite: bool = False,
     report: bool = True,
-    **options: Any,
-) -> dict[str, Any]:
+    **options: Unpack[TrainKeywords],
+) -> Trained:
     """Train a classifier, score it, and write a run folder with its model and report.
 
-    Takes the command's options as keywords. Returns the contents of metrics.json; under torchrun
-    or SLURM, processes other than the first return an empty dict.
+    Returns the contents of metrics.json, with the `model` and its `folder`. Under torchrun or
+    SLURM, processes other than the first get no metrics.
     """
     folder, given = Path(out), options_given(options, recipe)
     resolve(given)  # a mistake is refused before the folder is touched
@@ -37,4 +41,5 @@ def train(
         from tailwise.learning.engine import launch
         from tailwise.training.steps import train_run
 
-        return launch(setup.options, partial(train_run, folder, setup, resume, report))
+        metrics = launch(setup.options, partial(train_run, folder, setup, resume, report))
+    return Trained(metrics, folder)

@@ -5,9 +5,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 # All but `saturation` are logarithms, so a change of light or scale shifts each image's alike.
-MEASURES = ("brightness", "sharpness", "saturation", "redness", "blueness", "size")
+MEASURES = ("brightness", "highlights", "sharpness", "saturation", "redness", "blueness", "size")
 
 _SIDE, _SIDE_FOR_COLOUR = 224, 32  # finer detail than the first is lost on a usual backbone
+_HIGHLIGHT = 200  # one pixel in this many is brighter
 _BLACK = 4  # levels of 255 that are added, so that noise does not rule a dark picture's ratios
 
 
@@ -23,8 +24,10 @@ def appearance_of(picture: Image.Image, full_size: tuple[int, int]) -> NDArray[n
     colours = np.ascontiguousarray(np.asarray(points).reshape(-1, 3).T, np.float32)
     red, green, blue = colours.mean(1) + _BLACK
     saturation = np.sqrt(np.ptp(colours, axis=0).mean() / brightness)
-    ratios = np.log([brightness, _sharpness(levels), red / green, blue / green])
-    return np.array([*ratios[:2], saturation, *ratios[2:], np.log(full_size).mean()], np.float32)
+    # These vary less than the mean does, as between day and night.
+    highlights = np.sort(levels[::2, ::2], None)[::-1][levels.size // 4 // _HIGHLIGHT] + _BLACK
+    logs = np.log([brightness, highlights, _sharpness(levels), red / green, blue / green])
+    return np.array([*logs[:3], saturation, *logs[3:], np.log(full_size).mean()], np.float32)
 
 
 def _sharpness(levels: NDArray[np.float32]) -> float:

@@ -16,6 +16,7 @@ from tailwise.data.taxonomy.tree import Taxonomy
 from tailwise.errors import TailwiseError, first_line
 from tailwise.files import replacing, to_json
 from tailwise.model import older
+from tailwise.model.baseline import Baseline
 from tailwise.model.classifier import Calibration, HeldOut, Thresholds
 from tailwise.model.model import Model
 from tailwise.model.network import BackboneSpec, Network, Tap, View
@@ -43,6 +44,7 @@ def model_bytes(model: Model) -> bytes:
         "scorer.second": second.weights if second else {},
         **{f"scorer.second_heads.{number}": head.weights for number, head in enumerate(later)},
         "scorer.density": vars(scorer.density),
+        "baseline": vars(model.baseline) if model.baseline else {},
         **{part: vars(held) for part in _HELD_OUT if (held := getattr(model, part))},
     }
     tensors = {
@@ -136,6 +138,7 @@ def _model_in(file: Any, path: Path) -> Model:
         thresholds=Thresholds(**about["thresholds"]) if about["thresholds"] else None,
         held_out=held.get("held_out"),
         held_out_groups=held.get("held_out_groups"),
+        baseline=Baseline(**arrays) if (arrays := _part(file, "baseline")) else None,
         likeness=about["likeness"],
         background=about["background"],
         taxonomy=Taxonomy(**about["taxonomy"]) if about["taxonomy"] else None,

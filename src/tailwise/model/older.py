@@ -15,7 +15,7 @@ from tailwise.data.manifest import Entry
 from tailwise.data.paths.identities import identity_of
 from tailwise.errors import TailwiseError
 from tailwise.files import as_written
-from tailwise.model.background import background_among
+from tailwise.model.background import EMPTY_NAMES, background_among
 from tailwise.model.boxes import boxes_in
 from tailwise.model.classifier import LEAST_LOG_PROBABILITY, MOST_HELD_OUT, HeldOut
 from tailwise.model.model import Model
@@ -29,7 +29,7 @@ def model_description(stored: dict[str, Any]) -> dict[str, Any]:
     """A model file's description, as the current format has it."""
     later: dict[str, Any] = {"pooled_blocks": (), "only_pooled": False, "blended": ()}
     later |= {"finder": None, "views": (), "second": None, "taxonomy": None, "boxes": "none"}
-    stored = later | {"background": background_among(stored["classes"])} | stored
+    stored = later | {"background": background_among(stored["classes"], usual=EMPTY_NAMES)} | stored
     if stored["format_version"] >= 3:
         return stored
     absent = {"mix": stored["counts"], "taps": None, "precision": "float32", "likeness": 1.0}

@@ -18,11 +18,13 @@ def add_answers(
     log_prior: Floats,
     log_expected: Floats,
     outputs: tuple[str, ...],
+    discard_above: float | None = None,
 ) -> None:
     """Make an encoder give some of OUTPUTS in place of its features.
 
     The largest of `probabilities`, which are under `log_prior`, is the answer. `confidence` has
-    each class's chance of being the true one, under `log_expected`.
+    each class's chance of being the true one, under `log_expected`. With `discard_above`, the last
+    output is `discard`: the answer is the background, with a balanced log probability above that.
     """
     graph, head = Graph(int8=False, prefix="answers_"), model.scorer.head
     hidden = _blended(graph, head) if isinstance(head, Blend) else _embedded(graph, head)
@@ -47,6 +49,9 @@ def add_answers(
         "familiarity": lambda: _familiarity(graph, model.scorer.density, direction, length),
     }
     ends = [helper.make_node("Identity", [values[name]()], [name]) for name in outputs]
+    if discard_above is not None:
+        marks = _discard(graph, balanced, logits, model.background_number or 0, discard_above)
+        ends.append(helper.make_node("Identity", [marks], ["discard"]))
     graph.append_to(encoder)
     encoder.graph.node.extend(ends)
     encoder.graph.ClearField("output")
@@ -54,6 +59,18 @@ def add_answers(
         shape: list[str | int] = ["batch", len(model.classes)]
         shape = shape[:1] if name == "familiarity" else shape
         encoder.graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+    if discard_above is not None:
+        encoder.graph.output.append(
+            helper.make_tensor_value_info("discard", TensorProto.BOOL, ["batch"])
+        )
+
+
+def _discard(graph: Graph, balanced: str, logits: str, background: int, above: float) -> str:
+    op, column = graph.op, graph.integers(background)
+    own = op("Gather", op("LogSoftmax", balanced), column, axis=1)
+    chosen = op("Equal", op("ArgMax", logits, axis=1), column)
+    both = op("And", op("Greater", own, graph.constant(above)), chosen)
+    return op("Squeeze", both, graph.integers(1))
 
 
 def _second_stage(graph: Graph, second: SecondStage, scores: str) -> str:

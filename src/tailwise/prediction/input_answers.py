@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from tailwise import console
-from tailwise.answers.discarding import Discarding
 from tailwise.answers.records import FIELDS, Record
 from tailwise.collection.grouping.finder import BurstFinder
 from tailwise.config import NONE
@@ -19,6 +18,7 @@ from tailwise.data.paths.locations import clip_of
 from tailwise.errors import TailwiseError
 from tailwise.model.classifier import HeldOut
 from tailwise.prediction.checks import CHECK_FIELDS, Checks, labels_for, with_check
+from tailwise.prediction.drift_watch import DriftWatch
 from tailwise.prediction.options import PredictOptions
 from tailwise.prediction.predictor import Predictor
 from tailwise.prediction.stream import Job, Scored, Stream
@@ -49,9 +49,9 @@ class InputAnswers(ExitStack):
         check_boxes(model, listing.has_boxes, reading)
         self._boxes_only, self._counts = needs_a_box(model, reading), bool(options.counts)
         self.answering = predictor.answering(options, reading.encoding)
-        self.discarding, self._for_timelapse = None, options.format == "timelapse"
-        if options.max_missed is not None:
-            self.discarding = Discarding.of(model, options.max_missed)
+        self.discarding = self.answering.discarding
+        self._for_timelapse = options.format == "timelapse"
+        self.drift = DriftWatch(model, predictor.encoder.widths[-1])
         labels = labels_for(run, options.labels, reading)
         self.labels, self.checks = labels, Checks(labels.read()) if labels else None
         self.classes = [
@@ -161,7 +161,9 @@ class InputAnswers(ExitStack):
     def _scored(self, advance: Callable[[int], None]) -> tuple[Iterator[Scored], Units | None]:
         grouped = self.groups is not None or bool(self.discarding)
         self._stream = self.enter_context(Stream(self.answering, keep=grouped or self._counts))
-        chunks = self._predictor.chunks(self.jobs(), advance, self._boxes_only)
+        measured = self.drift.share_of(len(self.captures))
+        chunks = self._predictor.chunks(self.jobs(), advance, self._boxes_only, measured)
+        chunks = self.drift.watching(chunks)
         if self.checks:
             chunks = self.checks.marking(chunks)
         if not grouped:

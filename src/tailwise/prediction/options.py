@@ -13,21 +13,41 @@ from tailwise.files import PathLike
 PriorChoice = PathLike | Mapping[str, float]
 Format = Literal["timelapse", "camtrap-dp"]
 
-_MORE, _CAMERAS = "More outputs", "Camera traps"
+_RULE, _MORE, _CAMERAS = "Choosing the answer", "More outputs", "Camera traps"
 _MOST_OFFSET = 14
 
 
 @dataclass(frozen=True, kw_only=True)
-class AnswerOptions:
-    """How a model's scores become answers."""
+class RuleOptions:
+    """How a model's scores become decisions, wherever it runs."""
 
     prior: PriorChoice | None = option(
         None,
         "The class mix to expect: balanced, train, estimate or a table. Without it, every class "
         "has the same chance to be chosen, and confidence is true for the training mix.",
         typed=str,
+        group=_RULE,
     )
-    only: Sequence[str] | None = option((), "Predict only these classes.", typed=tuple[str, ...])
+    only: Sequence[str] | None = option(
+        (), "Predict only these classes.", typed=tuple[str, ...], group=_RULE
+    )
+    costs: PathLike | Mapping[str, float] | None = option(
+        None,
+        "A table of what missing each class costs. The answer is the one of least expected cost.",
+        typed=Path,
+        group=_RULE,
+    )
+    max_missed: float | None = option(
+        None,
+        "Mark background to discard, losing at most this share of the other images, such as 0.05.",
+        group=_RULE,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnswerOptions(RuleOptions):
+    """What each image's record says."""
+
     abstain: bool = option(False, "Give no answer when doubtful or far from every class.")
     min_confidence: float | None = option(
         None, "Give no answer below this confidence, such as 0.9."
@@ -56,11 +76,6 @@ class PredictOptions(AnswerOptions):
     link: bool = option(False, "Sort links, not copies.", group=_MORE)
     gap: float | None = option(
         None, "Join a camera's bursts within this many minutes into one visit.", group=_CAMERAS
-    )
-    max_missed: float | None = option(
-        None,
-        "Mark background to discard, losing at most this share of the other images, such as 0.05.",
-        group=_CAMERAS,
     )
     format: Format | None = option(
         None, "Write --out for Timelapse, or as Camtrap DP's observations.", group=_CAMERAS

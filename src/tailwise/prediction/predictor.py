@@ -1,55 +1,87 @@
 """Prediction on any number of images, in bounded memory."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Unpack, cast
 
 import numpy as np
 from PIL import Image
 
 from tailwise import console
 from tailwise.answers.answering import Answering
-from tailwise.answers.records import FIELDS, SUBJECT_FIELDS, Record
+from tailwise.answers.drift import Drift
+from tailwise.answers.records import FIELDS, SUBJECT_FIELDS, Prediction, Record
+from tailwise.calling import takes
 from tailwise.collection.features.extraction import Chunk, extract
 from tailwise.collection.features.store import Features
 from tailwise.config import DataOptions, data_options, taken_by
 from tailwise.data.capture.index import CaptureIndex, Shot
 from tailwise.data.capture.times import time_cell
-from tailwise.data.decoders import video
-from tailwise.data.formats.by_suffix import SUFFIXES as TABLE_SUFFIXES
 from tailwise.data.images import Source, UnreadableImage
-from tailwise.data.inputs import Inputs
-from tailwise.data.origin import Frame, is_frame
+from tailwise.data.pixel_arrays import ASSUMED, holds_pixels
 from tailwise.errors import TailwiseError
 from tailwise.files import PathLike
+from tailwise.keywords import AnswerKeywords, DataKeywords, LoadKeywords, RuleKeywords
 from tailwise.model.model import Model
+from tailwise.prediction.drift_watch import RECENT, DriftWatch
 from tailwise.prediction.encoders import model_encoder
-from tailwise.prediction.given_priors import read_prior
-from tailwise.prediction.options import AnswerOptions
+from tailwise.prediction.held_out_answers import HeldOutAnswers
+from tailwise.prediction.jobs import Images, jobs_of
+from tailwise.prediction.options import AnswerOptions, RuleOptions
+from tailwise.prediction.rule import Rule, mark_discards
 from tailwise.prediction.stream import Job, Stream
 from tailwise.prediction.whole_frames import checked_for_boxes, needs_a_box, only_boxes
+from tailwise.rows import Rows
+from tailwise.runs.held_out_probabilities import check_unchanged, model_stamp
 from tailwise.runs.run import Run
 
-Images = Source | Iterable[Source] | Frame
 
-
-def load(run: PathLike, *, device: str = "auto", precision: str | None = None) -> "Predictor":
+@takes(AnswerOptions)
+def load(
+    run: PathLike,
+    *,
+    device: str = "auto",
+    precision: str | None = None,
+    **options: Unpack[LoadKeywords],
+) -> "Predictor":
     """Open a run folder or its model file. Needs no network and no cache.
 
     By default, features are computed as they were for the model's report: in int8 or in float32.
+    The other keywords set how the model answers, wherever a call does not say otherwise.
     """
-    return Predictor(Run(run).model(), precision, device)
+    opened = Run(run)
+    return Predictor(
+        opened.model(), precision, device, taken_by(AnswerOptions, {**options}), opened
+    )
 
 
 class Predictor:
-    """A trained model. Get one from `tailwise.load`.
+    """A trained model, which threads may share. Get one from `tailwise.load`.
 
-    Its methods take files, clips, PIL images, folders, a table's path, or a pandas or polars frame.
-    Further keywords are the reading options, such as `path_column` and `root`.
+    Its methods take files, clips, folders, a table's path, a pandas or polars frame, PIL images,
+    NumPy arrays and tensors. An array is one image or a batch, with its channels first or last. It
+    is read as RGB, with whole numbers from 0 to 255 or floats from 0 to 1. OpenCV's frames are
+    BGR, so give `frame[..., ::-1]`.
     """
 
-    def __init__(self, model: Model, precision: str | None, device: str) -> None:
-        self.model, self.encoder = model, model_encoder(model, precision, device)
+    def __init__(
+        self,
+        model: Model,
+        precision: str | None,
+        device: str,
+        options: AnswerOptions | None = None,
+        run: Run | None = None,
+    ) -> None:
+        self.model, self._options = model, options or AnswerOptions()
+        self._usual = self.answering(self._options)
+        self.encoder = model_encoder(model, precision, device)
+        self._run, self._stamp = run, model_stamp(run) if run else None
+        self._recent, self._has_seen_arrays = DriftWatch(model, self.encoder.widths[-1]), False
+
+    def __repr__(self) -> str:
+        return f"<tailwise model of {console.some_of(self.model.classes)}>"
 
     @property
     def classes(self) -> list[str]:
@@ -60,37 +92,44 @@ class Predictor:
         """The fields of the subject's box, if the model looks closer."""
         return SUBJECT_FIELDS if self.encoder.finds_subject else ()
 
-    def predict(self, paths_or_images: Images, **options: Any) -> list[Record]:
-        """One record for each image, with the fields of predictions.csv.
+    @takes(AnswerOptions, DataOptions)
+    def predict(
+        self, paths_or_images: Images, **options: Unpack[AnswerKeywords]
+    ) -> Rows[Prediction]:
+        """Return one record for each image, with the fields of predictions.csv.
 
-        Args:
-            paths_or_images: an unreadable one gets the status `error`, and stops nothing.
-            prior: `balanced`, `train`, `estimate`, a table's path, or class names to frequencies.
-                Without it, every class has the same chance, and confidence is for the training mix.
-            only: the classes that may be predicted.
-            abstain: give no answer for an image that is doubtful or unlike every class.
-            min_confidence: give no answer below this confidence.
-            coverage: add `candidates`, a list that holds the true class this often.
+        An unreadable file gets the status `error`, and stops nothing. `prior` and `costs` may also
+        map class names to numbers.
         """
-        answering = self.answering(taken_by(AnswerOptions, options))
-        chunks = self._chunks(paths_or_images, options, [*answering.fields, *self.subject_fields])
+        answering, reading = self._asked(options)
+        added = [*answering.fields, *self.subject_fields, *["discard"] * bool(answering.discarding)]
+        chunks, scenes = self._chunks(paths_or_images, reading, added), list[Features]()
+        if answering.discarding:
+            chunks = self._keeping_scenes(chunks, scenes)
+        rows, sure = list[tuple[Job, Record]](), list[bool]()
         with Stream(answering) as stream:
-            rows = [*stream.records(stream.scored(chunks))]
+            for some in stream.scored(chunks):
+                rows += stream.records([some])
+                if answering.discarding:
+                    sure += answering.discarding.is_sure(some.logits).tolist()
         captures = CaptureIndex.of(Shot(job.location, job.fields) for job, _ in rows)
         for image, (_, record) in enumerate(rows if captures.has_times else ()):
             record.setdefault("time", time_cell(captures[image].time))
-        return [record for _, record in rows]
+        if answering.discarding and rows:
+            mark_discards(rows, sure, np.concatenate(scenes), captures, self.model.background)
+        return Rows(cast(Prediction, record) for _, record in rows)
 
-    def predict_proba(self, paths_or_images: Images, **options: Any) -> Features:
-        """The probability of each of `classes`, with a row for each record of `predict`.
+    @takes(AnswerOptions, DataOptions)
+    def predict_proba(self, paths_or_images: Images, **options: Unpack[AnswerKeywords]) -> Features:
+        """Return the probability of each of `classes`, with a row for each record of `predict`.
 
-        It takes `prior` and `only` too. The row of an unreadable image is NaN. With no `prior`,
-        these are true for the training mix, and `predict` may choose a less likely, rarer class.
+        Of the rule, only `prior` and `only` change them. The row of an unreadable image is NaN.
+        With no `prior`, they are true for the training mix, and `predict` may choose a rarer class.
         """
-        answering = self.answering(taken_by(AnswerOptions, options))
+        answering, reading = self._asked(options)
         blocks = [np.empty((0, len(self.model.classes)), np.float32)]
         with Stream(answering) as stream:
-            for some in stream.scored(self._chunks(paths_or_images, options)):
+            for some in stream.scored(self._chunks(paths_or_images, reading)):
                 blocks.append(np.full((len(some.jobs), blocks[0].shape[1]), np.nan, np.float32))
                 read = [not failure for failure in some.failures]
                 blocks[-1][read] = np.exp(answering.prior.log_posterior(some.logits))
@@ -99,7 +138,8 @@ class Predictor:
             console.warn(f"{console.counted(failed, 'row')} of NaN: `predict` gives the reasons.")
         return probabilities
 
-    def embed(self, paths_or_images: Images, **options: Any) -> Features:
+    @takes(DataOptions)
+    def embed(self, paths_or_images: Images, **options: Unpack[DataKeywords]) -> Features:
         """The features that this model's classifier reads, one row for each image.
 
         Raises:
@@ -107,12 +147,30 @@ class Predictor:
         """
         width = self.model.scorer.head.spec.features
         rows = [np.empty((0, width), np.float32)]
-        for chunk in self.chunks(_jobs(paths_or_images, data_options(options), [*FIELDS])):
+        for chunk in self.chunks(jobs_of(paths_or_images, data_options(options), [*FIELDS])):
             for job, failure in zip(chunk.items, chunk.failures, strict=True):
                 if failure:
                     raise UnreadableImage(job.fields["path"] or "an image", failure)
             rows.append(chunk.features[:, :width])
         return np.concatenate(rows)
+
+    @takes()
+    def drift(self, last: int = RECENT) -> Drift:
+        """Say whether the `last` images that it answered, up to 1,024, are unlike the held-out.
+
+        `predict` and `predict_proba` also warn by themselves when drift begins.
+        """
+        if not (isinstance(last, Integral) and last > 0):
+            raise TailwiseError(f"last must be a whole number of 1 or more, not {last!r}.")
+        return self._recent.judge(last)
+
+    @takes(RuleOptions)
+    def held_out(self, **options: Unpack[RuleKeywords]) -> HeldOutAnswers:
+        """Return every class's probability for each held-out image. It needs the run's folder."""
+        assert self._run
+        check_unchanged(self._run, self._stamp)
+        rule = Rule.of(self.model, replace(self._options, **options))
+        return HeldOutAnswers.of(self._run, self.model, rule)
 
     def templates(self) -> dict[str, Image.Image]:
         """Each class's weights as a picture, for a linear model on pixels; otherwise empty."""
@@ -121,43 +179,46 @@ class Predictor:
     def answering(
         self, options: AnswerOptions, encoding: str = "", groups: bool = False
     ) -> Answering:
-        prior = read_prior(self.model, options.prior, options.only, encoding)
+        if groups:  # only images are discarded
+            options = replace(options, max_missed=None)
+        prior, discarding = Rule.of(self.model, options, encoding)
         rules = options.abstain, options.min_confidence, options.coverage
-        return Answering(self.model, prior, *rules, groups=groups)
+        return Answering(self.model, prior, *rules, groups=groups, discarding=discarding)
 
     def chunks(
         self,
         jobs: Iterable[tuple[Source, Job]],
         advance: Callable[[int], None] = lambda _: None,
         boxes_only: bool = False,
+        measured: float = 0.0,
     ) -> Iterator[Chunk[Job]]:
-        chunks = extract(self.encoder, jobs, advance)
+        chunks = extract(self.encoder, jobs, advance, measured=measured)
         return map(only_boxes, chunks) if boxes_only else chunks
 
+    def _asked(self, keywords: Mapping[str, Any]) -> tuple[Answering, DataOptions]:
+        own = {name: value for name, value in keywords.items() if hasattr(self._options, name)}
+        reading = data_options({name: keywords[name] for name in keywords.keys() - own.keys()})
+        if not own:  # a copy, since an estimated prior belongs to one input
+            return copy(self._usual), reading
+        return self.answering(replace(self._options, **own), reading.encoding), reading
+
     def _chunks(
-        self, given: Any, options: dict[str, Any], added: Sequence[str] = ()
+        self, given: Any, reading: DataOptions, added: Sequence[str] = ()
     ) -> Iterator[Chunk[Job]]:
-        reading = data_options(options)
-        jobs = checked_for_boxes(self.model, _jobs(given, reading, [*FIELDS, *added]), reading)
-        return self.chunks(jobs, boxes_only=needs_a_box(self.model, reading))
+        first = given[0] if isinstance(given, list | tuple) and given else given
+        if holds_pixels(first) and not self._has_seen_arrays:
+            self._has_seen_arrays = True
+            console.note(ASSUMED)
+        jobs = checked_for_boxes(self.model, jobs_of(given, reading, [*FIELDS, *added]), reading)
+        boxes_only, measured = needs_a_box(self.model, reading), self._recent.share_of(1)
+        yield from self._recent.watching(
+            self.chunks(jobs, boxes_only=boxes_only, measured=measured)
+        )
+        self._recent.warn_if_due()
 
-
-def _jobs(given: Any, reading: DataOptions, taken: list[str]) -> Iterator[tuple[Source, Job]]:
-    alone = is_frame(given) or isinstance(given, str | os.PathLike | Image.Image)
-    for source in [given] if alone else given:
-        if isinstance(source, Image.Image):
-            yield source, Job({"path": None})
-        elif not (is_frame(source) or isinstance(source, str | os.PathLike)):
-            raise TailwiseError(
-                f"predict takes paths, PIL images and data frames, not {type(source).__name__}."
-            )
-        elif is_frame(source) or _lists_images(source) or reading.boxes.lower() not in ("", "none"):
-            listing = Inputs(source, reading)
-            yield from ((place, Job(fields, place)) for place, fields in listing.jobs(taken))
-        else:
-            yield source, Job({"path": os.fsdecode(source)}, os.fsdecode(source))
-
-
-def _lists_images(path: PathLike) -> bool:
-    holds_several = os.fspath(path).lower().endswith((*TABLE_SUFFIXES, *video.SUFFIXES))
-    return os.path.isdir(path) or (holds_several and os.path.isfile(path))
+    def _keeping_scenes(
+        self, chunks: Iterable[Chunk[Job]], scenes: list[Features]
+    ) -> Iterator[Chunk[Job]]:
+        for chunk in chunks:
+            scenes.append(chunk.features[:, -self.encoder.widths[-1] :].copy())
+            yield chunk

@@ -1,17 +1,45 @@
 """What `predict` says of its work."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 from tailwise import console
+from tailwise.answers.drift import Drift
+from tailwise.answers.records import Prediction
 from tailwise.metrics._imbalance import SHOT_GROUPS, shot_groups
 from tailwise.prediction.input_answers import InputAnswers
 from tailwise.prediction.options import PredictOptions
 from tailwise.prediction.writers.sorting import Sorter
+from tailwise.rows import Rows
+
+
+class Summary(TypedDict):
+    """What was not asked for is None."""
+
+    prior: str
+    images: int
+    ok: int
+    abstained: int
+    error: int
+    drift: Drift
+    unfamiliar: int | None  # how many are unlike every class
+    abstention: dict[str, float | None] | None  # the rate in each shot group of the nearest class
+    labels: str | None  # the labels file
+    checked: int | None  # how many images it answered
+    discarded: int | None
+    groups: int | None
+    counts: dict[str, Any] | None  # what was counted (`of`), the `rows`, and `too_unlike`
+    sorted: int | None
+
+
+class Predictions(Rows[Prediction]):
+    """The rows of `predict`, with its `summary`."""
+
+    summary: Summary
 
 
 def summarise(
     answers: InputAnswers, counts: dict[str, Any] | None, sorter: Sorter | None
-) -> dict[str, Any]:
+) -> Summary:
     images, totals, model = answers.answering, answers.totals, answers.answering.model
     shots = shot_groups(model.counts, model.shots)
     rates = {
@@ -22,7 +50,10 @@ def summarise(
     return {
         "prior": images.prior.name,
         "images": totals.statuses.total(),
-        **{status: totals.statuses[status] for status in ("ok", "abstained", "error")},
+        "ok": totals.statuses["ok"],
+        "abstained": totals.statuses["abstained"],
+        "error": totals.statuses["error"],
+        "drift": answers.drift.judge(),
         "unfamiliar": images.unfamiliar if model.thresholds else None,
         "abstention": rates if images.rule else None,
         "labels": str(answers.labels.path) if answers.labels else None,
@@ -35,21 +66,13 @@ def summarise(
 
 
 def warn_of_limits(answers: InputAnswers, options: PredictOptions, sorter: Sorter | None) -> None:
-    model, discarding = answers.answering.model, answers.discarding
+    model = answers.answering.model
     if model.calibration.state != "fitted":
         console.warn("This model is uncalibrated: nothing was held out to check its confidence.")
     elif answers.groups is not None and not model.held_out_groups:
         console.note(
             "This model was trained without groups, so a group's confidence is no higher "
             "than one image's would be. Train it with groups to calibrate that."
-        )
-    if discarding and discarding.units < discarding.needed:
-        least = -(-1000 // (discarding.units + 1)) / 1000
-        console.warn(
-            f"Too little was held out to promise --max-missed {options.max_missed}, so the model "
-            f"discards nothing. That takes {discarding.needed:,} separate bursts or groups with a "
-            f"subject, and its training had {discarding.units:,}. Label more and train again"
-            + (f", or give --max-missed {least} or more." if least < 1 else ".")
         )
     if options.labels and answers.labels and not answers.totals.checked:
         console.warn(

@@ -29,6 +29,8 @@ from tailwise.report.label_notes import ScoredSample, labels_applied
 from tailwise.report.markup import write_page
 from tailwise.report.methods import methods_of
 from tailwise.report.next_steps import data_argument, next_steps
+from tailwise.report.rule_notes import rule_notes
+from tailwise.report.trade_off import trade_off
 from tailwise.report.trials_table import chosen_on_scored_images, trials
 from tailwise.runs import run_folder
 from tailwise.runs.run import Run
@@ -63,6 +65,7 @@ def write_run_report(run: Run, model: Model | None = None) -> None:
         bursts=_bursts(details.get("bursts") or {}),
         templates=dict(islice(details["templates"].items(), _TEMPLATES_SHOWN)),
         explained=example_views(run, model) if model else [],
+        trade_off=trade_off(model),
         methods=methods_of(run),
         since=change_since_predecessor(run),
         sample=ScoredSample.of(run),
@@ -94,7 +97,9 @@ def write_evaluation(
     figures = _score_charts(metrics, sections)
     page = folder / run_folder.REPORT
     about = about | {"metrics": metrics, "bursts": _bursts(about), "since": None, "sample": None}
-    write_page(page, "evaluation.html", charts=figures, **about, **sections)
+    write_page(
+        page, "evaluation.html", charts=figures, rule=[*rule_notes(metrics)], **about, **sections
+    )
 
 
 def write_data_report(

@@ -14,6 +14,7 @@ from rich.table import Table
 from tailwise.console import counted, printable, warn
 from tailwise.report import chance, usage_notes, verdict, wording
 from tailwise.report.findings import understated
+from tailwise.report.rule_notes import rule_notes
 from tailwise.report.shortcut_notes import shortcut_notes
 from tailwise.report.taxon_tables import answers_by_rank, mistakes_by_rank
 from tailwise.report.trials_table import asked_for
@@ -58,7 +59,8 @@ def show_evaluation(metrics: dict[str, Any]) -> None:
             f"the answers given, {percent(refusals['accuracy'])} are right."
         )
     say(usage_notes.plain_accuracy(metrics), usage_notes.per_group(metrics))
-    say(wording.prior_sentence(metrics["prior"]))
+    say(wording.prior_sentence(metrics["prior"]), *rule_notes(metrics))
+    say(None if metrics["drift"]["found"] else metrics["drift"]["sentence"])  # or it was a warning
     if taxa := metrics.get("taxa"):
         say(answers_by_rank(taxa), mistakes_by_rank(taxa["mistakes"]))
     notes = shortcut_notes(metrics.get("shortcuts", ()), metrics["balanced_accuracy"])

@@ -26,6 +26,18 @@ def write_logits(folder: Path, held_out: Assessment) -> None:
             file.write(logits.astype("<f4").tobytes())
 
 
+def model_stamp(run: Run) -> int | None:
+    """Return a number that changes when the run is replaced."""
+    return run.model_file.stat().st_mtime_ns if run.model_file.exists() else None
+
+
+def check_unchanged(run: Run, stamp: int | None) -> None:
+    if model_stamp(run) != stamp:
+        raise TailwiseError(
+            f"{run.path} no longer holds this model. `tailwise.load` opens the one that is there."
+        )
+
+
 def read_logits(run: Run) -> NDArray[np.float32]:
     if not (file := run.files / HELD_OUT_LOGITS).is_file():
         raise TailwiseError(

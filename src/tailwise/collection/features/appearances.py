@@ -36,7 +36,7 @@ def appearances(paths: Sequence[str]) -> Features:
 
 
 def _store() -> FeatureStore:
-    return FeatureStore(f"appearance-{DECODER_VERSION}", len(MEASURES))
+    return FeatureStore(f"appearance-{DECODER_VERSION}-{len(MEASURES)}", len(MEASURES))
 
 
 def _measure(path: str) -> Features | None:

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 import tailwise
-from tailwise.answers.priors import Prior
 from tailwise.collection.features.encoder import Encoder
 from tailwise.console import listed
 from tailwise.data.tables.spreadsheet import dump_csv
@@ -20,11 +19,12 @@ from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.model import Model
 from tailwise.model.model_file import model_bytes
 from tailwise.model.network import Network
+from tailwise.prediction.rule import Rule
 from tailwise.runs.outputs import Output
 
 GRAPH = "model.onnx"
-_MODEL, _PRIOR, _CODE = "predictor.safetensors", "prior.csv", "tailwise.zip"
-_FILES = (GRAPH, _MODEL, _PRIOR, _CODE, "predict.py", "README.md", "requirements.txt")
+_MODEL, _PRIOR, _COSTS, _CODE = "predictor.safetensors", "prior.csv", "costs.csv", "tailwise.zip"
+_FILES = (GRAPH, _MODEL, _PRIOR, _COSTS, _CODE, "predict.py", "README.md", "requirements.txt")
 _SOURCES = Path(tailwise.__file__).parent
 _ONLY_FOR_LEARNING = {"augment", "learning", "losses", "sampling", "sklearn.py", "training", "vmf"}
 _NOT_TO_PREDICT = {
@@ -45,6 +45,7 @@ from tailwise.cli import main
 
 if __name__ == "__main__":
     asked, usual = sys.argv[1:], {{"--prior": {prior}, "--only": {only!a}}}
+    usual |= {{"--costs": {costs}, "--max-missed": {missed}}}
     for flag, values in usual.items():
         if not any(word.partition("=")[0] == flag for word in asked):
             asked += [f"{{flag}}={{value}}" for value in values]
@@ -77,7 +78,7 @@ Such a row has the `status` `abstained`. Its `nearest` and `nearest_confidence` 
 to look at first.
 `python predict.py --help` lists the other options, which are those of `tailwise predict`.
 
-{prior}{uncalibrated}{boxes}
+{prior}{discard}{uncalibrated}{boxes}
 
 Keep the files together. `{package}` is copied from tailwise {version} (Apache License 2.0).
 The model is built on {backbones}, whose own licence applies.
@@ -91,6 +92,8 @@ _BOXES = (
     " The model was trained on boxes cut out of images. Add `--boxes results.json`, with"
     " MegaDetector's results, or `--boxes none` for images that are already cut out."
 )
+_BY_COST = f"Each answer is the one of least expected cost, by the costs in {_COSTS}."
+_DISCARD = " Rows marked `discard` are background, and hold at most {:g}% of the other images."
 _PRIORS = {
     "default": "Every class has the same chance to be chosen. The confidence assumes that classes "
     "are as common as they were in the training data, so a runner-up's may be the higher.",
@@ -125,8 +128,9 @@ def _graph_only(network: Network, encoder: Encoder) -> Network:
     )
 
 
-def write_runner(outputs: dict[str, Output], model: Model, prior: Prior) -> None:
+def write_runner(outputs: dict[str, Output], model: Model, rule: Rule) -> None:
     """All but the ONNX file. The runner is `tailwise predict` itself."""
+    prior, discarding = rule
     names = [name for name, kept in zip(model.classes, prior.possible, strict=True) if kept]
     with outputs[_MODEL].writing() as scratch:
         scratch.write_bytes(model_bytes(model))
@@ -136,18 +140,29 @@ def write_runner(outputs: dict[str, Output], model: Model, prior: Prior) -> None
                 archive.writestr(file.relative_to(_SOURCES.parent).as_posix(), file.read_bytes())
     chosen, only = repr(prior.name), names * (len(names) < len(model.classes))
     if prior.name not in _PRIORS:
-        chosen, shares = f"HERE / {_PRIOR!r}", np.exp(prior.log).tolist()
+        chosen, shares = f"HERE / {_PRIOR!r}", np.exp(prior.log_expected).tolist()
         rows = ({"class": c, "frequency": f} for c, f in zip(model.classes, shares, strict=True))
         with outputs[_PRIOR].writing() as scratch:
             dump_csv(scratch, ["class", "frequency"], rows)
-    script = _SCRIPT.format(code=_CODE, model=_MODEL, prior=f"[{chosen}]", only=only)
+    costs, missed = "[]", [float(discarding.max_missed)] if discarding else []
+    choice = _PRIORS.get(prior.name, f"The answers assume the class mix in {_PRIOR}.")
+    if prior.costs is not None:
+        costs = f"[HERE / {_COSTS!r}]"
+        choice = f"{_PRIORS['train'] if prior.name == 'default' else choice} {_BY_COST}"
+        priced = zip(model.classes, prior.costs.tolist(), strict=True)
+        with outputs[_COSTS].writing() as scratch:
+            dump_csv(scratch, ["class", "cost"], ({"class": c, "cost": x} for c, x in priced))
+    script = _SCRIPT.format(
+        code=_CODE, model=_MODEL, prior=f"[{chosen}]", only=only, costs=costs, missed=missed
+    )
     outputs["predict.py"].write_text(script)
     outputs["requirements.txt"].write_text(_requirements())
     calibrated = model.calibration.state == "fitted"
     networks = [model.network, *(view.network for view in model.network.views)]
     readme = _README.format(
         count=len(names),
-        prior=_PRIORS.get(prior.name, f"The answers assume the class mix in {_PRIOR}."),
+        prior=choice,
+        discard=_DISCARD.format(100 * discarding.max_missed) if discarding else "",
         uncalibrated="" if calibrated else " The confidence was never checked on held-out images.",
         boxes="" if model.boxes == "none" else _BOXES,
         package=_CODE,

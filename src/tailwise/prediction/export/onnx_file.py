@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from tailwise.answers.priors import Prior
 from tailwise.answers.ranking import usual_abstention
 from tailwise.arrays import softmax
 from tailwise.collection.features.encoder import Encoder
@@ -30,6 +29,7 @@ from tailwise.model.pooling import PooledEncoder
 from tailwise.model.pooling_graph import add_poolings, keep_outputs
 from tailwise.model.runtime import open_session
 from tailwise.model.scorer_graph import add_answers
+from tailwise.prediction.rule import Rule
 from tailwise.runs.outputs import Output, copy_out
 
 TOLERANCE = 1e-4
@@ -43,12 +43,14 @@ class Written(NamedTuple):
 
 
 def write_onnx(
-    model: Model, encoder: Encoder, prior: Prior, out: Output, outputs: tuple[str, ...]
+    model: Model, encoder: Encoder, rule: Rule, out: Output, outputs: tuple[str, ...]
 ) -> Written:
     spec, int8 = model.network.spec, encoder.precision == "int8"
     graph = _for_batches(model, encoder)
-    add_answers(graph, model, prior.log, prior.log_expected, outputs)
-    about = _metadata(model, prior, int8)
+    prior, discarding = rule
+    threshold = discarding.threshold if discarding else None
+    add_answers(graph, model, prior.log, prior.log_expected, outputs, threshold)
+    about = _metadata(model, rule, int8)
     probes = probe_images(spec.image_size).numpy()
     if encoder.finds_subject:
         add_box_output(graph, encoder.width)
@@ -105,8 +107,8 @@ def _backbone_graph(network: Network, backbone: Encoder, one_image: bool) -> onn
     return graph
 
 
-def _metadata(model: Model, prior: Prior, int8: bool) -> dict[str, str]:
-    spec, limits = model.network.spec, None
+def _metadata(model: Model, rule: Rule, int8: bool) -> dict[str, str]:
+    (prior, discarding), spec, limits = rule, model.network.spec, None
     if model.thresholds:
         limits = asdict(usual_abstention(model, prior))
     return {
@@ -118,6 +120,8 @@ def _metadata(model: Model, prior: Prior, int8: bool) -> dict[str, str]:
         "center_crop": str(images.CENTER_CROP),
         "jpeg_draft_side": str(images.draft_side(spec.image_size)),
         "prior": Path(prior.name).name,
+        "costs": to_json(None if prior.costs is None else prior.costs.tolist(), None),
+        "max_missed": to_json(discarding.max_missed if discarding else None),
         "calibrated": to_json(model.calibration.state == "fitted"),
         "precision": "int8" if int8 else "float32",
         "possible_classes": str(int(prior.possible.sum())),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tailwise.answers.answering import Answering
-from tailwise.answers.discarding import Discarding
+from tailwise.answers.discarding import Discarding, any_in, beside_a_subject
 from tailwise.answers.ranking import confidence_of
 from tailwise.answers.sightings import LEFT_OUT, NO_CLASS, NO_FRAME, ImageAnswers
 from tailwise.arrays import Indices, Mask
@@ -16,8 +16,6 @@ from tailwise.collection.grouping.finder import BurstFinder, Found
 from tailwise.data.paths.locations import parse
 from tailwise.prediction.checks import NO_ANSWER
 from tailwise.prediction.stream import Job, Scored
-
-_MOST_KEPT_TOGETHER = 30  # a larger group is a site or a long visit, and only its bursts count
 
 
 @dataclass(frozen=True)
@@ -71,11 +69,10 @@ def find_units(
     given = (named > 0) & (gap is None)
     groups = _in_order(np.where(given, -named, visits))
 
-    small = np.bincount(groups)[groups] <= _MOST_KEPT_TOGETHER
-    beside_a_subject = _any_in(bursts, subjects) | (_any_in(groups, subjects) & small)
-    all_checked = _any_in(groups, checked) & ~_any_in(groups, answered & ~checked)
-    settled = _any_in(groups, checked & subjects) | all_checked
-    return Units(groups, given, settled, all_checked, (sure | checked) & ~beside_a_subject, images)
+    kept = beside_a_subject(subjects, bursts, groups)
+    all_checked = any_in(groups, checked) & ~any_in(groups, answered & ~checked)
+    settled = any_in(groups, checked & subjects) | all_checked
+    return Units(groups, given, settled, all_checked, (sure | checked) & ~kept, images)
 
 
 def _facts(
@@ -102,11 +99,6 @@ def _facts(
     if discarding:
         sure[read] = discarding.is_sure(some.logits)
     return named, sure, answers, confidence, labels, frames
-
-
-def _any_in(numbers: Indices, marked: Mask) -> Mask:
-    """For each image, whether any that shares its number is marked."""
-    return np.asarray(np.bincount(numbers, marked)[numbers] > 0)
 
 
 def _in_order(numbers: Indices) -> Indices:

@@ -6,11 +6,11 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from tailwise import console
 from tailwise.answers.held_out import held_out_of
-from tailwise.answers.records import RANKS, Record
+from tailwise.answers.records import RANKS, Prediction, Record
 from tailwise.data.inputs import Inputs
 from tailwise.data.paths.locations import clip_of
 from tailwise.files import PathLike
@@ -18,7 +18,7 @@ from tailwise.prediction.input_answers import InputAnswers
 from tailwise.prediction.options import PredictOptions
 from tailwise.prediction.predictor import Predictor
 from tailwise.prediction.stream import Job
-from tailwise.prediction.summary import summarise, warn_of_limits
+from tailwise.prediction.summary import Predictions, Summary, summarise, warn_of_limits
 from tailwise.prediction.visits.clip_answers import ClipAnswers
 from tailwise.prediction.visits.counting import COUNT_COLUMNS, COUNT_TYPES
 from tailwise.prediction.writers.camtrap_dp import Observations
@@ -50,7 +50,7 @@ class PredictRequest:
     options: PredictOptions
 
 
-def tabulate(order: PredictRequest, engine: "Engine | None" = None) -> dict[str, Any]:
+def tabulate(order: PredictRequest, engine: "Engine | None" = None) -> Summary | Predictions:
     """Every process computes features into the store. The first then answers, and alone writes."""
     run, options, listing = Run(order.run), order.options, order.listing
     predictor = Predictor(
@@ -67,19 +67,26 @@ def tabulate(order: PredictRequest, engine: "Engine | None" = None) -> dict[str,
         locations = (location for location, _ in listing.jobs(()))
         fill_store(predictor.encoder, locations, len(listing), engine)
         if engine.rank:
-            return {}
+            return cast(Summary, {})
 
     with answers:
         with sorter or nullcontext(), console.progress("Predicting", len(listing)) as advance:
             rows, background = answers.images(advance), predictor.model.background
-            _write_rows(order, answers, _sorting(rows, sorter, background) if sorter else rows)
+            rows, kept = _sorting(rows, sorter, background) if sorter else rows, Predictions()
+            if "--out" in order.tables:
+                _write_rows(order, answers, rows)
+            else:
+                kept += (cast(Prediction, {c: r.get(c) for c in answers.columns}) for _, r in rows)
         if (groups := answers.groups) is not None and (out := order.tables.get("--groups")):
             write_table(out, groups.columns, groups.records(), _types(groups.columns))
         counts = answers.counts(held_out) if held_out else None
     if counts and (out := order.tables.get("--counts")):
         write_table(out, COUNT_COLUMNS, counts["rows"], COUNT_TYPES)
     warn_of_limits(answers, options, sorter)
-    return summarise(answers, counts, sorter)
+    kept.summary = summarise(answers, counts, sorter)
+    if kept.summary["drift"]["found"]:
+        console.warn(kept.summary["drift"]["sentence"])
+    return kept.summary if "--out" in order.tables else kept
 
 
 def _write_rows(
