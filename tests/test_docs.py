@@ -73,6 +73,9 @@ def desk(tmp_path_factory, stand_in):
     (root / "new-photos").mkdir()
     shutil.copy(root / files[0], root / "new-photos/1.png")
     write_folder(root / "labelled", {"empty": 6, "fox": 4})
+    write_folder(root / "tiles", {"good": 8, "crack": 7, "chip": 5})
+    write_folder(root / "tuesday", {"good": 6, "crack": 2, "chip": 2}, seed=1)
+    (root / "costs.csv").write_text(blocks("docs/inspection.md", "text")[0][1])
     write_card(root / "cards/north", trigger(0, "fox", "empty") + trigger(3600, "empty"))
     with pytest.MonkeyPatch.context() as patch:
         stand_in(patch)
