@@ -225,7 +225,7 @@ class _ChunkEncoding:
             rows[stored] = appearances([str(self._sources[number]) for number in stored])
         for number in self._appearance.keys() & wanted:
             rows[number] = self._appearance[number]
-        return np.asarray(rows[read])
+        return rows[read]
 
     def _load(self, number: int) -> Pixels | None:
         decoded, encoder = self._decode(number), self._encoder
