@@ -10,11 +10,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+import pytest
 from browser import chromium
 from playwright.sync_api import expect
 from shortcuts import posix_only
 
 from tailwise.process import WATCHED
+from tailwise.review_page import retraining
 from tailwise.review_page.opening import opened_in_browser
 
 
@@ -45,3 +47,41 @@ def test_a_silent_training_ends_when_its_page_is_gone():
         assert child.wait(60)
     finally:
         child.kill()
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_retrain_takes_the_waiting_process_or_replaces_a_dead_one(site, monkeypatch, killed):
+    started, waiting, popen = [], threading.Event(), subprocess.Popen
+
+    def noted(command, **more):
+        child = popen(command, **more)
+        if "_standby" in command[-1]:
+            started.append(child)
+            monkeypatch.setattr(retraining, "_SECONDS_BEFORE_STANDBY", 600)
+            waiting.set()
+        return child
+
+    monkeypatch.setattr(subprocess, "Popen", noted)
+    monkeypatch.setattr(retraining, "_SECONDS_BEFORE_STANDBY", 0)
+    with site.served():
+        assert waiting.wait(60)
+        if killed:
+            started[0].kill()
+            started[0].wait()
+        site.label(site.items("suggested")[0], "ant")
+        site.ask("retrain")
+        outcome = site.until(lambda state: state["training"]["outcome"])["training"]["outcome"]
+    assert "failure" not in outcome
+    assert list(site.learnt().values()) == ["ant"]
+    assert (site.run / "report.html").exists()
+    assert [bool(child.poll()) for child in started] == [True] * killed + [False]
+
+
+def test_a_waiting_process_ends_with_its_page(site):
+    retrainer = retraining.Retraining(site.run, site.labels)
+    retrainer.keep_warm()
+    retrainer._stand_by()
+    standby = retrainer._standby
+    assert standby.status is None
+    retrainer.close()
+    assert standby.status is not None

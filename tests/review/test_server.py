@@ -15,7 +15,7 @@ from PIL import Image
 from tailwise import TailwiseError, console
 from tailwise.commands import review
 from tailwise.labelling import pool_reader as _pool
-from tailwise.review_page import retraining
+from tailwise.review_page import training_process
 from tailwise.review_page.results import Results
 
 
@@ -132,7 +132,7 @@ def test_the_progress_that_training_prints_is_understood(monkeypatch, capsys):
     monkeypatch.setattr(console, "_SECONDS_BETWEEN_LOG_LINES", -1)
     with console.progress("Cross-validating, fold 1 of 5", 12_000) as advance:
         advance(3000)
-    event = retraining._event(capsys.readouterr().err)
+    event = training_process.parse_event(capsys.readouterr().err)
     assert (event["title"], event["done"], event["total"]) == (
         "Cross-validating, fold 1 of 5",
         3000,

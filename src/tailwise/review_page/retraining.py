@@ -1,27 +1,23 @@
 """`tailwise train` in a child process, which replaces the run only when the new one is complete."""
 
-import json
 import os
 import secrets
-import subprocess
-import sys
 import threading
 from collections import deque
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
-from tailwise.console import EVENTS
 from tailwise.errors import TailwiseError
 from tailwise.files import PathLike
-from tailwise.process import WATCHED
 from tailwise.review_page.messages import Json
 from tailwise.review_page.results import Results, model_id
+from tailwise.review_page.training_process import TrainingProcess
 from tailwise.runs import run_folder, run_writing
 from tailwise.shell import command_line
 
 _LINES_KEPT = 12
-_NICENESS = 10  # so that labelling stays quick
-_SECONDS_TO_STOP = 10
+_SECONDS_BEFORE_STANDBY = 10  # a glance at the page should not load PyTorch
 
 
 class Retraining:
@@ -33,7 +29,10 @@ class Retraining:
         self.run = Results(folder)
         self._change = self._compare(self.run)
         self._lock = threading.RLock()
-        self._child: subprocess.Popen[str] | None = None
+        self._child: TrainingProcess | None = None
+        self._standby: TrainingProcess | None = None
+        self._follower: threading.Thread | None = None
+        self._timer: threading.Timer | None = None
         self._step: Json | None = None
         self._failure: Json | None = None
         self._stopping = False
@@ -46,60 +45,87 @@ class Retraining:
             progress = {"step": self._step, "outcome": self._failure or self._change}
             return progress | {"obstacle": obstacle, "command": command}
 
+    def keep_warm(self) -> None:
+        """From now until `close`, keep a process ready for the next retrain."""
+        self._timer = threading.Timer(_SECONDS_BEFORE_STANDBY, self._stand_by)
+        self._timer.daemon = True
+        self._timer.start()
+
     def start(self) -> None:
+        self._wait_for_report()
         with self._lock:
             if self._child:
                 return
             self._notice_new_run()
             if obstacle := self._plan()[0]:
                 raise TailwiseError(obstacle)
-            settings = {EVENTS: "1", WATCHED: "1", "PYTHONIOENCODING": "utf-8"}
-            self._child = child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "tailwise", *self._arguments(self._data)],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                env=os.environ | settings,
-                encoding="utf-8",
-                errors="replace",
-            )
-            if hasattr(os, "setpriority"):
-                with suppress(OSError):
-                    os.setpriority(os.PRIO_PROCESS, child.pid, _NICENESS)
+            if self._standby and self._standby.status is not None:
+                self._drop_standby()
+            self._child, self._standby = self._standby or TrainingProcess(), None
             self._step, self._failure, self._stopping = {"title": "Starting"}, None, False
-            threading.Thread(target=self._follow, args=(child,), daemon=True).start()
+            task = self._child, self._arguments(self._data)
+            self._follower = threading.Thread(target=self._follow, args=task, daemon=True)
+            self._follower.start()
 
     def stop(self) -> None:
         with self._lock:
             child, self._stopping = self._child, True
         if child:
-            child.terminate()
-            try:
-                child.wait(_SECONDS_TO_STOP)
-            except subprocess.TimeoutExpired:
-                child.kill()
+            child.stop()
+
+    def close(self) -> None:
+        """Stop any training, and leave no process behind."""
+        with self._lock:
+            if self._timer:
+                self._timer.cancel()
+            self._timer = None
+            self._drop_standby()
+        self.stop()
+        self._wait_for_report()
 
     def go_back(self, run_id: str) -> None:
         """From that run only, so that a second request does not undo the first."""
+        self._wait_for_report()
         with self._lock:
             if run_id == model_id(self.folder):
                 run_writing.go_back(self.folder, may_repeat=False)
                 run_writing.note_labels(self.folder, self._labels)
 
-    def _follow(self, child: subprocess.Popen[str]) -> None:
+    def _stand_by(self) -> None:
+        with self._lock, suppress(OSError):
+            if self._timer and not (self._standby or self._child) and os.path.isabs(self._data):
+                self._standby = TrainingProcess()
+
+    def _drop_standby(self) -> None:
+        if self._standby:
+            self._standby.discard()
+        self._standby = None
+
+    def _wait_for_report(self) -> None:
+        """A finished training still holds the run's folder while it draws the report."""
+        with self._lock:
+            follower = None if self._child else self._follower
+        if follower:
+            follower.join()
+
+    def _follow(self, child: TrainingProcess, arguments: list[str]) -> None:
         said: deque[Json] = deque(maxlen=_LINES_KEPT)
-        with child:
-            for event in map(_event, filter(None, map(str.rstrip, child.stderr or ()))):
-                if event["event"] == "progress":
-                    self._step = {name: event[name] for name in ("title", "done", "total")}
-                else:
-                    self._step = {"title": "Training"}
-                    said.append(event)
+        events = child.train(self.folder, arguments)
+        for event in takewhile(lambda event: event["event"] != "trained", events):
+            if event["event"] == "progress":
+                self._step = {name: event[name] for name in ("title", "done", "total")}
+            else:
+                self._step = {"title": "Training"}
+                said.append(event)
         with self._lock:
             self._child = self._step = None
             if not self._notice_new_run() and not self._stopping:
-                failure = _failure(child.returncode, list(said))
+                failure = _failure(child.status or 0, list(said))
                 self._failure = {"id": secrets.token_hex(4), "failure": failure}
+        for _ in events:  # of the report
+            pass
+        if self._timer:
+            self.keep_warm()
 
     def _notice_new_run(self) -> bool:
         if model_id(self.folder) in ("", self.run.id):
@@ -155,14 +181,6 @@ class Retraining:
         if not self._labels.exists():
             return "Label some images first.", ""
         return "", command_line(["tailwise", *self._arguments(self._data)])
-
-
-def _event(line: str) -> Json:
-    """A crash, or a library, writes plain text."""
-    with suppress(ValueError):
-        if isinstance(event := json.loads(line), dict) and "event" in event:
-            return event
-    return {"event": "output", "text": line}
 
 
 def _failure(status: int, said: list[Json]) -> str:
