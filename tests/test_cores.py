@@ -69,7 +69,7 @@ def test_a_quota_counts_for_more_than_the_machine(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
     monkeypatch.setattr("os.cpu_count", lambda: 64)
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # joblib treats it as it does a cgroup's quota
-    monkeypatch.setattr(cores, "_allowed_cores", cores._allowed_cores.__wrapped__)
+    monkeypatch.setattr(cores, "allowed_cores", cores.allowed_cores.__wrapped__)
     assert cores.core_count() == 1
 
 

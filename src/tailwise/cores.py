@@ -14,6 +14,7 @@ _Out = TypeVar("_Out")
 
 # Each task holds memory of its own, and more threads would mostly wait for the interpreter.
 MOST_SIDE_BY_SIDE = 6
+_MOST_DECODING = 16
 
 
 class _Thread(threading.local):
@@ -26,13 +27,14 @@ _thread = _Thread()
 
 
 def core_count() -> int:
-    """Return OMP_NUM_THREADS, or else the cores that affinity and a container's quota allow."""
+    """Return OMP_NUM_THREADS, or else `allowed_cores`."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return int(asked) if asked.isdigit() and int(asked) else _allowed_cores()
+    return int(asked) if asked.isdigit() and int(asked) else allowed_cores()
 
 
 @cache
-def _allowed_cores() -> int:
+def allowed_cores() -> int:
+    """Count the cores that affinity and a container's quota allow."""
     from joblib import cpu_count
 
     return int(cpu_count())
@@ -101,6 +103,11 @@ def side_by_side(function: Callable[[_In], _Out], items: Iterable[_In]) -> list[
     if failures:
         raise failures[0]
     return [results[number] for number in range(len(tasks))]
+
+
+def decoding_threads() -> int:
+    """Count the threads that read files. Launchers set OMP_NUM_THREADS to 1, so it is ignored."""
+    return min(allowed_cores(), _MOST_DECODING)
 
 
 def is_idle_but_limited() -> bool:

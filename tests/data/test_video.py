@@ -2,6 +2,8 @@
 
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -10,6 +12,9 @@ from PIL import Image
 
 from tailwise import TailwiseError, load_image
 from tailwise.data.clips import sampled_times
+from tailwise.data.decoders import video
+from tailwise.data.decoders.clip_reader import ClipReaders
+from tailwise.data.images import decode
 from tailwise.data.paths.locations import at_time, identify
 
 
@@ -85,3 +90,28 @@ def test_without_pyav_the_message_names_the_extra(tmp_path, monkeypatch):
     assert sampled_times(clip) == []
     with pytest.raises(TailwiseError, match="'video' extra: pip install av"):
         load_image(clip)
+
+
+@pytest.mark.parametrize(
+    ("name", "how"),
+    [
+        ("a.mp4", {"options": {"g": "250", "bf": "3"}}),
+        ("a.mp4", {"options": {"x264-params": "keyint=9:open-gop=1:b-adapt=0"}}),
+        ("a.mp4", {"ticks": [n + 40 * (n > 30) for n in range(110)]}),
+        ("a.mts", {"options": {"g": "40"}}),
+        ("a.mkv", {"options": {"g": "12"}}),
+        ("a.avi", {}),
+    ],
+)
+def test_one_pass_gives_the_frames_that_seeking_does(tmp_path, monkeypatch, name, how):
+    clip = counting(tmp_path / name, 110, **how)
+    frames = [at_time(clip, time) for time in (0, 0.3, 1, 1, 1.04, 1.5, 2, 3, 3.7, 4)]
+    expected = [load_image(frame).tobytes() for frame in frames]
+    sought, seek = [], video.frame_at
+    monkeypatch.setattr(video, "frame_at", lambda *given: sought.append(given[1]) or seek(*given))
+    with closing(ClipReaders()) as clips:
+        assert [decode(frame, None, clips)[0].tobytes() for frame in frames] == expected
+        assert not sought
+        assert decode(frames[1], None, clips)[0].tobytes() == expected[1]  # it has gone by
+    with closing(ClipReaders()) as clips, ThreadPoolExecutor(4) as pool:
+        assert [*pool.map(lambda at: decode(at, None, clips)[0].tobytes(), frames)] == expected

@@ -14,7 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from tailwise.cores import decoding_threads
 from tailwise.data.decoders import deep, dicom, jpeg, tiff, tones, video
+from tailwise.data.decoders.clip_reader import ClipReaders
 from tailwise.data.decoders.kinds import kind_of
 from tailwise.data.decoders.limits import MAX_PIXELS, TOO_MANY_PIXELS, Refused, check_size
 from tailwise.data.paths.absent import START_BYTES, stand_in, why_missing
@@ -81,8 +83,13 @@ def load_image(path: Source, min_side: int | None = None) -> Image.Image:
     return decode(path, min_side)[0]
 
 
-def decode(source: Source, min_side: int | None) -> tuple[Image.Image, _Size]:
-    """The image at a location, and the size that it has when nothing is reduced."""
+def decode(
+    source: Source, min_side: int | None, clips: ClipReaders | None = None
+) -> tuple[Image.Image, _Size]:
+    """The image at a location, and the size that it has when nothing is reduced.
+
+    With `clips`, a clip's frames that are asked for in order share one pass through it.
+    """
     try:
         if isinstance(source, Image.Image):
             return _to_rgb(_in_8_bits(ImageOps.exif_transpose(source))), source.size
@@ -94,7 +101,7 @@ def decode(source: Source, min_side: int | None) -> tuple[Image.Image, _Size]:
             if cause := stand_in(start):
                 raise Refused(cause)
             if place.time is not None or video.is_clip(place.file):
-                image, size = _frame(file, place)
+                image, size = _frame(file, place, clips)
             else:
                 image, size = _decoded(file, place.box, min_side)
         return _to_rgb(image), size
@@ -142,7 +149,7 @@ def cropped(image: Image.Image, size: int, box: Sequence[float]) -> Pixels:
 def read_ahead(load: Callable[[_In], _Out], items: Iterable[_In], depth: int) -> Iterator[_Out]:
     """`map` on threads, holding at most `depth` results. Pillow decodes without the GIL."""
     pending: deque[Future[_Out]] = deque()
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16))
+    pool = ThreadPoolExecutor(decoding_threads())
     try:
         for item in items:
             pending.append(pool.submit(load, item))
@@ -174,9 +181,12 @@ def _decoded(file: IO[bytes], box: Box | None, min_side: int | None) -> tuple[Im
         raise
 
 
-def _frame(file: IO[bytes], place: Location) -> tuple[Image.Image, _Size]:
+def _frame(
+    file: IO[bytes], place: Location, clips: ClipReaders | None
+) -> tuple[Image.Image, _Size]:
     time = video.sample_times(file)[0] if place.time is None else place.time
-    image = video.frame_at(file, time)
+    in_passing = clips.picture(place.file, time) if clips and place.row is None else None
+    image = in_passing or video.frame_at(file, time)
     image = _cut(image, _edges(place.box, image.size)) if place.box else image
     return image, image.size
 

@@ -53,6 +53,10 @@ class TorchEncoder(Encoder):
             facts = readout.backbone.cache_key(), [tuple(tap) for tap in readout.taps], bf16
             self.key = hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
+    @property
+    def is_on_gpu(self) -> bool:
+        return self._device.type != "cpu"
+
     def run(
         self, load: Callable[[_T], Pixels | None], items: Sequence[_T]
     ) -> Iterator[Encoded | None]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -10,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from tailwise.collection.features.encoder import Encoded, Encoder
+from tailwise.cores import core_count
 from tailwise.data.images import DECODER_VERSION, Pixels
 from tailwise.model.network import BackboneSpec
 from tailwise.model.runtime import open_session
@@ -18,6 +18,7 @@ _T = TypeVar("_T")
 
 # A graph's metadata. `whole` is the digest and the width of the graph that it was cut from.
 _ABOUT = ("widths", "grids", "whole")
+_MOST_THREADS = 32  # each holds a decoded picture and a network's activations
 
 
 def tokens_output(block: int) -> str:
@@ -47,7 +48,7 @@ class GraphEncoder(Encoder):
         def one(item: _T) -> Encoded | None:
             return None if (pixels := load(item)) is None else self.encoded(pixels)
 
-        with ThreadPoolExecutor(_threads()) as pool:
+        with ThreadPoolExecutor(min(core_count(), _MOST_THREADS)) as pool:
             yield from pool.map(one, items)
 
     def encoded(self, pixels: Pixels) -> Encoded:
@@ -64,10 +65,3 @@ class GraphEncoder(Encoder):
             probe = (np.arange(3 * size * size) * 37 % 251).astype(np.uint8).reshape(3, size, size)
             digest.update(self.encoded(probe).features[-self.widths[-1] :].tobytes())
         return digest.hexdigest()[:24]
-
-
-def _threads() -> int:
-    from joblib import cpu_count
-
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return int(asked) if asked.isdigit() and int(asked) else int(cpu_count())

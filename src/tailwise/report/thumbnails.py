@@ -2,16 +2,18 @@
 
 import base64
 import io
-import os
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from tailwise.answers.records import SUBJECT_FIELDS
+from tailwise.cores import decoding_threads
 from tailwise.data.images import UnreadableImage, decode, load_image
+from tailwise.data.previews import PREVIEW_SIDE, preview
 
 _SIDE, _SMALLEST = 160, 16
 _QUALITY = 80
@@ -33,9 +35,11 @@ def thumbnails(
     allowance = budget // max(1, len(wanted))
     side = max(_SMALLEST, min(side, int((allowance / _CHARACTERS_PER_PIXEL) ** 0.5)))
 
+    whole = preview if side <= PREVIEW_SIDE else partial(load_image, min_side=side)
+
     def fitted(path: str) -> str | None:
         try:
-            image = close_up(path, boxes[path], side) if path in boxes else load_image(path, side)
+            image = close_up(path, boxes[path], side) if path in boxes else whole(path)
         except UnreadableImage:
             return None
         size = side
@@ -43,7 +47,7 @@ def thumbnails(
             size = int(0.8 * size)
         return source
 
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(decoding_threads()) as pool:
         made = zip(wanted, pool.map(fitted, wanted), strict=True)
         return {path: source for path, source in made if source}
 

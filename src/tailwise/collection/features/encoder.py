@@ -42,6 +42,12 @@ class Encoder(ABC):
     finds_subject = False
 
     @property
+    def is_on_gpu(self) -> bool:
+        """Say whether the CPU is free while this runs. One that wraps another asks that one."""
+        source: Encoder | None = getattr(self, "source", None)
+        return bool(source and source.is_on_gpu)
+
+    @property
     def width(self) -> int:
         return sum(self.widths)
 

@@ -1,36 +1,33 @@
 """The one loop from images to features. It computes only what the store lacks."""
 
-import os
-import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from functools import partial
+from itertools import chain, islice, pairwise
 from typing import Generic, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from tailwise import console
-from tailwise.arrays import Mask
-from tailwise.collection.features.appearances import appearances, store_appearances
+from tailwise.collection.features.chunk_encoding import CHANGED, ChunkEncoding
 from tailwise.collection.features.encoder import BOX_WIDTH, Encoded, Encoder, Tokens
 from tailwise.collection.features.encodings import Encodings, room_for_tokens
 from tailwise.collection.features.store import Features, new_matrix
-from tailwise.collection.features.views import Decoded, MultiViewEncoder, Sizes, StoredSizes
+from tailwise.collection.features.views import Sizes, StoredSizes
 from tailwise.collection.image_set import ImageSet
-from tailwise.data.appearance import MEASURES, appearance_of
-from tailwise.data.images import Pixels, Source, UnreadableImage, decode, draft_side, fitted
+from tailwise.data.images import Source, decode, draft_side
 from tailwise.data.manifest import Entry
-from tailwise.data.paths.identities import identities, identity_of
+from tailwise.data.paths.identities import identities
 from tailwise.errors import TailwiseError
 
 _T = TypeVar("_T")
+_Out = TypeVar("_Out")
 
-CHANGED = "changed while it was being read"
 _CHUNK = 512
 _MOST_CHUNK_BYTES = 2**26
 _PICTURES_AT_ONCE = 16  # images that are already decoded may be large
-_SECONDS_BETWEEN_SAVES = 10
 
 
 @dataclass(frozen=True)
@@ -56,28 +53,58 @@ def extract(
     with_tokens: bool = False,
     keep_tokens: bool = True,
     measured: float = 0.0,
+    previews: bool = False,
 ) -> Iterator[Chunk[_T]]:
     """`jobs` pairs each image with anything to carry along. Memory does not grow with them.
 
     The store gets only as many tokens as it can hold, since the rest would push out the first.
     `measured` is the share of the images, drawn at random, whose appearance is wanted.
+    With `previews`, small copies of large pictures are kept, for a report.
     """
     store, room = Encodings(encoder) if encoder.key else None, room_for_tokens(encoder)
     size = min(chunk, 1 + _MOST_CHUNK_BYTES // (8 * encoder.width + encoder.token_count))
     remaining, random = iter(jobs), np.random.default_rng(0)
-    while some := list(_next_jobs(remaining, size)):
-        sampled = random.random(len(some)) < measured
-        work = _ChunkEncoding(encoder, store, [image for image, _ in some], sampled)
-        room -= len(some)
-        found = [row for row in work.rows(advance, with_tokens, keep_tokens and room >= 0) if row]
-        features = np.array([row.features for row in found], np.float32).reshape(-1, encoder.width)
-        digests = [identity.digest if identity else "" for identity in work.identities]
-        items, tokens = [item for _, item in some], [row.tokens for row in found if with_tokens]
-        boxes = None
-        if encoder.finds_subject:
-            boxes = np.array([row.box for row in found], np.float32).reshape(-1, BOX_WIDTH)
-        looks = work.appearance() if measured else None
-        yield Chunk(items, work.failures, digests, features, work.computed, tokens, boxes, looks)
+
+    def prepared(some: list[tuple[Source, _T]]) -> tuple[list[_T], ChunkEncoding]:
+        sources, sampled = [image for image, _ in some], random.random(len(some)) < measured
+        return [item for _, item in some], ChunkEncoding(encoder, store, sources, sampled, previews)
+
+    # While a GPU encodes one chunk, the CPU hashes the next and stores the last.
+    chunks, overlaps = iter(lambda: list(_next_jobs(remaining, size)), []), encoder.is_on_gpu
+    saving = None
+    with ThreadPoolExecutor(1) as saver:
+        for items, work in _one_ahead(prepared, chunks) if overlaps else map(prepared, chunks):
+            keeps = keep_tokens and (room := room - len(items)) >= 0
+            rows = work.rows(advance, with_tokens, keeps, saver if overlaps else None)
+            if saving:
+                saving.result()
+            saving = work.saving
+            yield _chunk(encoder, items, work, [*filter(None, rows)], with_tokens, bool(measured))
+        if saving:
+            saving.result()
+
+
+def _one_ahead(function: Callable[[_T], _Out], items: Iterable[_T]) -> Iterator[_Out]:
+    with ThreadPoolExecutor(1) as pool:
+        futures = chain(map(partial(pool.submit, function), items), [None])
+        yield from (future.result() for future, _ in pairwise(futures) if future)
+
+
+def _chunk(
+    encoder: Encoder,
+    items: list[_T],
+    work: ChunkEncoding,
+    found: list[Encoded],
+    with_tokens: bool,
+    measured: bool,
+) -> Chunk[_T]:
+    features = np.array([row.features for row in found], np.float32).reshape(-1, encoder.width)
+    digests = [identity.digest if identity else "" for identity in work.identities]
+    tokens, boxes = [row.tokens for row in found if with_tokens], None
+    if encoder.finds_subject:
+        boxes = np.array([row.box for row in found], np.float32).reshape(-1, BOX_WIDTH)
+    looks = work.appearance() if measured else None
+    return Chunk(items, work.failures, digests, features, work.computed, tokens, boxes, looks)
 
 
 def embed(
@@ -90,7 +117,9 @@ def embed(
     matrix, filled, computed = new_matrix(len(entries), encoder.width), 0, 0
     kept, rows, boxes = [], [], [np.empty((0, BOX_WIDTH), np.float32)]
     with console.progress(title, len(entries)) as advance:
-        for chunk in extract(encoder, ((entry.path, entry) for entry in entries), advance):
+        for chunk in extract(
+            encoder, ((entry.path, entry) for entry in entries), advance, previews=True
+        ):
             matrix[filled : filled + len(chunk.features)] = chunk.features
             computed += chunk.computed
             boxes += [] if chunk.boxes is None else [chunk.boxes]
@@ -166,84 +195,3 @@ def _next_jobs(jobs: Iterator[tuple[Source, _T]], size: int) -> Iterator[tuple[S
         yield job
         if (pictures := pictures + isinstance(job[0], Image.Image)) == _PICTURES_AT_ONCE:
             return
-
-
-class _ChunkEncoding:
-    """One chunk's way through the store and the encoder."""
-
-    def __init__(
-        self, encoder: Encoder, store: Encodings | None, sources: list[Source], sampled: Mask
-    ) -> None:
-        self._encoder, self._store, self._sources = encoder, store, sources
-        self.failures, self.computed = [""] * len(sources), 0
-        self._sizes: dict[str, Sizes] = {}
-        self._sampled, self._appearance = sampled, dict[int, Features]()
-        paths = [None if isinstance(s, Image.Image) else os.fspath(s) for s in sources]
-        known = identities([path for path in paths if path])
-        self.identities = [known.get(path or "") for path in paths]
-
-    def rows(
-        self, advance: Callable[[int], None], with_tokens: bool, keep_tokens: bool
-    ) -> list[Encoded | None]:
-        keys = [identity.key if identity else "" for identity in self.identities]
-        stored = self._store.get(list(filter(None, keys)), with_tokens) if self._store else {}
-        rows = [stored.get(key) for key in keys]
-        missing = [number for number, row in enumerate(rows) if row is None]
-        advance(len(rows) - len(missing))
-        unsaved: dict[str, Encoded] = {}
-        saved_at = time.monotonic()
-        if isinstance(self._encoder, MultiViewEncoder):
-            wanted = {number: keys[number] for number in missing}
-            made = self._encoder.run_stored(self._decode, wanted, keep_tokens)
-        else:
-            made = self._encoder.run(self._load, missing)
-        try:
-            for number, row in zip(missing, made, strict=True):
-                rows[number] = row
-                self.computed += row is not None
-                if self._store and row is not None and keys[number]:
-                    unsaved[keys[number]] = row
-                    if time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
-                        self._store.put(unsaved, keep_tokens)
-                        unsaved, saved_at = {}, time.monotonic()
-                advance(1)
-        finally:
-            if self._store:
-                self._store.put(unsaved, keep_tokens)
-                store_appearances({keys[n]: a for n, a in [*self._appearance.items()] if keys[n]})
-                if self._encoder.grids:  # no subject is ever sought without tokens
-                    StoredSizes(self._encoder).put(dict(self._sizes))
-        return rows
-
-    def appearance(self) -> Features:
-        """Return a row for each image that was read. Call `rows` first."""
-        read = np.array([not failure for failure in self.failures])
-        rows = np.full((len(read), len(MEASURES)), np.nan, np.float32)
-        wanted = np.flatnonzero(read & self._sampled).tolist()
-        stored = [number for number in wanted if number not in self._appearance]
-        if stored:
-            rows[stored] = appearances([str(self._sources[number]) for number in stored])
-        for number in self._appearance.keys() & wanted:
-            rows[number] = self._appearance[number]
-        return rows[read]
-
-    def _load(self, number: int) -> Pixels | None:
-        decoded, encoder = self._decode(number), self._encoder
-        return fitted(decoded[0], encoder.image_size, encoder.resize) if decoded else None
-
-    def _decode(self, number: int) -> Decoded | None:
-        source, identity = self._sources[number], self.identities[number]
-        try:
-            picture, full_size = decode(source, draft_side(self._encoder.image_size))
-        except UnreadableImage as error:
-            self.failures[number] = error.reason
-            return None
-        if self._store and not isinstance(source, Image.Image):
-            # Features go under the key of the bytes that were decoded, and under no other.
-            if not identity or identity_of(os.fspath(source)) != identity:
-                self.failures[number] = CHANGED
-                return None
-            self._sizes[identity.key] = Sizes(*picture.size, *full_size)
-        if number not in self._appearance and (self._sampled[number] or (self._store and identity)):
-            self._appearance[number] = appearance_of(picture, full_size)
-        return picture, full_size

@@ -9,8 +9,9 @@ from tailwise.collection.grouping.links import Links
 from tailwise.collection.grouping.neighbours import scene_space
 from tailwise.collection.grouping.units import shooting_order
 from tailwise.collection.image_set import ImageSet
-from tailwise.data.images import UnreadableImage, load_image, read_ahead
+from tailwise.data.images import UnreadableImage, read_ahead
 from tailwise.data.manifest import Entry
+from tailwise.data.previews import preview
 
 _RUNS, _FILES_IN_A_RUN = 12, 30
 _FEWEST_IMAGES, _LIKELY_SHARE = 24, 0.35
@@ -45,7 +46,7 @@ def burst_warning(entries: list[Entry]) -> str:
 def _thumbnail(location: str) -> Features:
     """Negative if the image cannot be read."""
     try:
-        small = load_image(location, 4 * _SIDE).resize((_SIDE, _SIDE), Image.Resampling.BOX)
+        small = preview(location).resize((_SIDE, _SIDE), Image.Resampling.BOX)
     except UnreadableImage:
         return np.full(3 * _SIDE**2, -1, np.float32)
     return np.asarray(small, np.float32).ravel()

@@ -3,19 +3,23 @@
 import hashlib
 import os
 import time
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import closing, nullcontext
+from itertools import groupby
 from typing import NamedTuple
 
 from joblib import Parallel, delayed
 
 from tailwise.console import progress
+from tailwise.cores import decoding_threads
 from tailwise.data.cache.memo import Memo
+from tailwise.data.decoders.clip_reader import ClipReaders
 from tailwise.data.decoders.jpeg_header import read_header
 from tailwise.data.images import SMALLEST_DRAFT, UnreadableImage, decode
 from tailwise.data.manifest import Entry
 from tailwise.data.paths import locations
 from tailwise.data.paths.absent import why_missing
+from tailwise.data.previews import keep_preview
 
 _FILES_PER_TASK = 64
 _ROWS_PER_STRIP = 512
@@ -64,11 +68,7 @@ def _probe_all(
     if not new:
         return probes
     backend = "loky" if len(new) >= _FILES_WORTH_PROCESSES else "threading"
-    step = min(_FILES_PER_TASK, 1 + len(new) // _FILES_PER_TASK)
-    tasks = (
-        delayed(_probe_some)(new[i : i + step], min_side, decoded_later)
-        for i in range(0, len(new), step)
-    )
+    tasks = (delayed(_probe_some)(some, min_side, decoded_later) for some in _batches(new))
     unsaved: list[tuple[str, str, _Probe]] = []
 
     def save() -> None:
@@ -80,7 +80,7 @@ def _probe_all(
     try:
         shown = progress("Checking images", len(stamps), len(stamps) - len(new))
         with nullcontext(lambda _: None) if quiet else shown as advance:
-            for some in Parallel(-1, backend=backend, return_as="generator")(tasks):
+            for some in Parallel(decoding_threads(), backend=backend, return_as="generator")(tasks):
                 probes |= some
                 unsaved += [(p, s, at) for p, at in some.items() if (s := stamps[p]) and at.digest]
                 advance(len(some))
@@ -93,22 +93,43 @@ def _probe_all(
 
 
 def _probe_some(paths: list[str], min_side: int | None, decoded_later: bool) -> dict[str, _Probe]:
-    return {path: _probe(path, min_side, decoded_later) for path in paths}
+    probes = {}
+    with closing(ClipReaders()) as clips:
+        for path in paths:
+            stamp = locations.stamp(path)
+            with locations.read_once(path):
+                probes[path] = _probe(path, stamp, min_side, decoded_later, clips)
+    return probes
 
 
-def _probe(path: str, min_side: int | None, decoded_later: bool) -> _Probe:
-    if locations.stamp(path) is None:
+def _batches(paths: list[str]) -> Iterator[list[str]]:
+    """Yield a few files at a time. The frames of one clip, and its boxes, stay together."""
+    size, batch = min(_FILES_PER_TASK, 1 + len(paths) // _FILES_PER_TASK), list[str]()
+    for _, same_file in groupby(paths, lambda path: locations.clip_of(path) or path):
+        if len(batch := [*batch, *same_file]) >= size:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _probe(
+    path: str, stamp: str | None, min_side: int | None, decoded_later: bool, clips: ClipReaders
+) -> _Probe:
+    if stamp is None:
         file = locations.file_of(path)
         return _Probe(reason="not a file" if os.path.exists(file) else why_missing(file))
     header = read_header(path, min_side)
     later = decoded_later and header.ends_properly
     try:
-        decoded = None if later else decode(path, min_side)
+        decoded = None if later else decode(path, min_side, clips)
         identity = locations.identify(path)
     except UnreadableImage as error:
         return _Probe(reason=error.reason)
     except OSError as error:
         return _Probe(reason=str(error.strerror).lower())
+    if decoded and min_side:
+        keep_preview(path, stamp, *decoded)
     if header.coded_digest or not decoded:
         return _Probe(*identity, header.coded_digest, header.area, True, not later, header.taken)
     image, (width, height) = decoded

@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from tailwise.data.cache.memo import Memo
-from tailwise.data.images import UnreadableImage, load_image, read_ahead
+from tailwise.data.images import UnreadableImage, read_ahead
 from tailwise.data.manifest import Entry, clean_text
 from tailwise.data.paths import locations
+from tailwise.data.previews import preview
 
 # For each property, the phrases that are true of an image. Each completes "It is ...".
 Traits = dict[str, list[str]]
 
-_SIDE_DECODED, _POINTS = 128, 64
+_POINTS = 64
 _SAME_TONE, _SAME_HUE = 12, 3  # levels of 255: more than JPEG's noise
-_MOST_SIDE = 2048
 _SIZE_STEPS = [2**power for power in range(6, 14)]
 
 
@@ -69,11 +69,9 @@ def _of_time(taken: float | None) -> Traits:
 
 def _of_pixels(location: str) -> Traits:
     try:
-        image = load_image(location, _SIDE_DECODED)
+        image = preview(location)
     except UnreadableImage:
         return {}
-    # A copy of a huge image might not fit in memory. Smoothing would blur a border's edge.
-    image.thumbnail((_MOST_SIDE, _MOST_SIDE), Image.Resampling.NEAREST, reducing_gap=None)
     pixels = np.asarray(image)
     return {
         "greyscale": ["greyscale"] * _is_grey(pixels),

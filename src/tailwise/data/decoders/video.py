@@ -18,7 +18,7 @@ NEEDS_EXTRA = "video needs the 'video' extra: pip install av"
 MOST_FRAMES, _FEWEST_FRAMES = 60, 4
 # Named, because FFmpeg would follow a playlist called x.mp4 to other files and addresses.
 _ONLY_CONTAINERS = {"format_whitelist": "mov,avi,matroska,mpegts,mpeg,mpegvideo,asf"}
-_ROUNDING = 0.001  # a location gives whole milliseconds
+ROUNDING = 0.001  # a location gives whole milliseconds
 _MOST_MISSING = 0.5  # seconds by which a whole clip may fall short of its header
 
 
@@ -28,7 +28,7 @@ def is_clip(file: str) -> bool:
 
 def frame_times(file: IO[bytes]) -> list[float]:
     """List when each frame begins, which need not be at even steps. Nothing is decoded."""
-    with _opened(file) as stream:
+    with opened(file) as stream:
         ticks = list(_ticks(stream))
         _checked_span(stream, ticks)
         first, unit = min(at for at, _ in ticks), stream.time_base
@@ -37,20 +37,20 @@ def frame_times(file: IO[bytes]) -> list[float]:
 
 def sample_times(file: IO[bytes]) -> list[float]:
     """One a second, or fewer in a long clip and more in a short one. Nothing is decoded."""
-    with _opened(file) as stream:
+    with opened(file) as stream:
         span, interval = _checked_span(stream, _ticks(stream))
     length = span + interval
-    step = max(interval, length / MOST_FRAMES, min(1, length / _FEWEST_FRAMES), _ROUNDING)
-    return [round(number * step, 3) for number in range(int((span + _ROUNDING / 2) / step) + 1)]
+    step = max(interval, length / MOST_FRAMES, min(1, length / _FEWEST_FRAMES), ROUNDING)
+    return [round(number * step, 3) for number in range(int((span + ROUNDING / 2) / step) + 1)]
 
 
 def frame_at(file: IO[bytes], time: float) -> Image.Image:
     """The frame that is showing then, upright and in square pixels."""
     # A stream with no index may land beyond the place that was asked for.
     for early in (0, 2, 20, time):
-        with _opened(file) as stream:
+        with opened(file) as stream:
             if frame := _showing(stream, time, max(0, time - early)):
-                return _picture(frame, stream)
+                return picture_of(frame, stream)
     raise Refused(f"the clip has no frame at {time:g} seconds")
 
 
@@ -58,7 +58,7 @@ def frames_between(
     file: IO[bytes], begin: float, end: float, step: float, side: int
 ) -> Iterator[tuple[Image.Image, float]]:
     """Yield upright frames and their times, at most one each `step`, and shrunk to fit `side`."""
-    with _opened(file) as stream:
+    with opened(file) as stream:
         check_size(stream.width * stream.height)
         start, due = stream.start_time or 0, begin
         if begin:
@@ -66,9 +66,9 @@ def frames_between(
         for frame, at in _timed_frames(stream, start):
             if at >= end:
                 return
-            if at >= due - _ROUNDING:
+            if at >= due - ROUNDING:
                 due = at + step
-                yield _picture(frame, stream, min(1, side / max(frame.width, frame.height))), at
+                yield picture_of(frame, stream, min(1, side / max(frame.width, frame.height))), at
 
 
 def frame_rate(times: Sequence[float]) -> float:
@@ -78,17 +78,17 @@ def frame_rate(times: Sequence[float]) -> float:
 
 def frame_number(time: float, times: Sequence[float]) -> int:
     """Count the frames before the one that is showing at this time."""
-    return max(0, bisect_right(times, time + _ROUNDING) - 1)
+    return max(0, bisect_right(times, time + ROUNDING) - 1)
 
 
 def tags(file: IO[bytes]) -> dict[str, str]:
     """Read the container's metadata, which may say when recording began."""
-    with _opened(file) as stream:
+    with opened(file) as stream:
         return dict(stream.container.metadata)
 
 
 @contextmanager
-def _opened(file: IO[bytes]) -> Iterator[Any]:
+def opened(file: IO[bytes]) -> Iterator[Any]:
     """Its video stream."""
     try:
         import av
@@ -143,10 +143,10 @@ def _showing(stream: Any, time: float, begin: float) -> Any:
     if begin:
         stream.container.seek(start + int(begin / stream.time_base), stream=stream)
     for frame, at in _timed_frames(stream, start):
-        if at > time + _ROUNDING:
+        if at > time + ROUNDING:
             return shown or (None if begin else frame)
         shown, lasts = frame, at + _MOST_MISSING
-        if at >= time - _ROUNDING:
+        if at >= time - ROUNDING:
             break
     return shown if time <= lasts else None
 
@@ -157,7 +157,7 @@ def _timed_frames(stream: Any, start: int) -> Iterator[tuple[Any, float]]:
             yield frame, float((frame.pts - start) * stream.time_base)
 
 
-def _picture(frame: Any, stream: Any, scale: float = 1) -> Image.Image:
+def picture_of(frame: Any, stream: Any, scale: float = 1) -> Image.Image:
     if frame.is_corrupt:
         raise Refused("damaged (part of the frame is lost)")
     width = round(scale * frame.width * (stream.sample_aspect_ratio or 1))

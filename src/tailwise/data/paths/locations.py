@@ -16,7 +16,9 @@ import io
 import os
 import re
 import stat
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import IO, NamedTuple
 from urllib.parse import quote, unquote
@@ -25,6 +27,7 @@ from tailwise.data.decoders import parquet, video
 from tailwise.data.decoders.kinds import REVISIONS, kind_of
 from tailwise.errors import first_line
 
+_MOST_BYTES_HELD = 2**25
 _NUMBER = r"-?\d+(?:\.\d+)?"
 _PART = re.compile(
     r"(?:row=(?P<row>\d+)(?:&column=(?P<column>[^&]+))?(?:&(?=[tx])|$))?"
@@ -32,6 +35,14 @@ _PART = re.compile(
     rf"(?:xywh=(?P<percent>percent:)?(?P<box>{_NUMBER}(?:,{_NUMBER}){{3}})"
     r"(?:&size=(?P<width>[1-9]\d*)x(?P<height>[1-9]\d*))?)?"
 )
+
+
+class _Held(threading.local):
+    file: str | None = None
+    content = b""
+
+
+_held = _Held()
 
 
 class Identity(NamedTuple):
@@ -121,11 +132,27 @@ def stamp(location: str) -> str | None:
     return None
 
 
+@contextmanager
+def read_once(location: str) -> Iterator[None]:
+    """Let this thread's steps share one reading of a photo, so that all see the same bytes."""
+    place = parse(location)
+    if place.row is None and not video.is_clip(place.file):
+        with suppress(OSError, ValueError), open_image(place) as file:  # each step will say why not
+            if os.fstat(file.fileno()).st_size <= _MOST_BYTES_HELD:
+                _held.content, _held.file = file.read(), place.file
+    try:
+        yield
+    finally:
+        _held.file, _held.content = None, b""
+
+
 def open_image(place: Location) -> IO[bytes]:
     """The bytes of the whole image. Raises OSError, and never waits for a pipe or a device."""
     mode = os.stat(place.file).st_mode
     if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
         raise OSError(errno.EINVAL, "not a file")
+    if place.row is None and _held.file == place.file:
+        return io.BytesIO(_held.content)
     if place.row is None:
         return open(place.file, "rb")
     try:
