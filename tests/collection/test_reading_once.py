@@ -43,7 +43,7 @@ def decodes(monkeypatch):
 
 
 @pytest.mark.parametrize("command", ["train", "inspect"])
-def test_each_photo_is_decoded_once(command, decodes, tmp_path, monkeypatch):
+def test_each_photo_is_decoded_once(command, decodes, tiny_vit, tmp_path, monkeypatch):
     monkeypatch.setattr("tailwise.data.previews._SLOTS", 2**60)  # so that no two share one
     monkeypatch.setattr("tailwise.report.classes._LARGE", (PREVIEW_SIDE, 10**6))
     for number in range(12):
@@ -51,8 +51,8 @@ def test_each_photo_is_decoded_once(command, decodes, tmp_path, monkeypatch):
     if command == "inspect":
         tailwise.inspect(tmp_path / "data", out=tmp_path / "out")
     else:
-        tailwise.train(tmp_path / "data", tmp_path / "out", backbone="pixels", epochs=1)
-    assert 12 <= decodes["large"] <= 12 + 6 * (command == "train")  # and the explained answers
+        tailwise.train(tmp_path / "data", tmp_path / "out", backbone=tiny_vit, image_size=16)
+    assert 12 <= decodes["large"] <= 12 + 4 * (command == "train")  # and the explained answers
 
 
 def test_a_preview_is_never_of_another_file_or_of_an_earlier_content(tmp_path, monkeypatch):

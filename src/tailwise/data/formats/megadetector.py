@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tailwise.console import counted
-from tailwise.data.clips import frame_times
+from tailwise.data import clips
 from tailwise.data.decoders.video import is_clip
 from tailwise.data.formats.annotated import Annotated, malformed
 from tailwise.data.formats.base import Listed, Reader, Reading, common_folder
@@ -64,7 +64,7 @@ class _Results:
             and str(detection["category"]) in self._kinds
         ]
         animals = [d for d in sure if self._kinds[str(d["category"])] == "animal"]
-        times = frame_times(file) if sure else []
+        times = clips.frame_times(file) if sure else []
         boxes = (_box(detection, image, times) for detection in animals or sure)
         return list(dict.fromkeys(boxes))
 
