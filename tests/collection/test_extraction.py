@@ -16,6 +16,7 @@ from tailwise.collection.features.extraction import extract
 from tailwise.config import resolve
 from tailwise.data import images
 from tailwise.data.audit import scan
+from tailwise.data.paths import locations
 from tailwise.learning.backbones.catalog import create_backbone
 from tailwise.learning.torch_encoder import best_encoder, usual_readout
 from tailwise.training import splitting
@@ -66,12 +67,12 @@ def test_an_interrupted_pass_continues_and_content_is_found_under_any_name(encod
 def test_a_file_that_changes_as_it_is_read_never_poisons_the_store(encoder, files, monkeypatch):
     first, other = files[0].read_bytes(), files[-1].read_bytes()
 
-    def swap_then_load(*arguments):
+    def swap_then_read(location, read_once=locations.read_once):
         files[0].write_bytes(other)
-        return images.decode(*arguments)
+        return read_once(location)
 
     with monkeypatch.context() as patch:
-        patch.setattr(extraction, "decode", swap_then_load)
+        patch.setattr(locations, "read_once", swap_then_read)
         assert extracted(encoder, files[:1]).failures == [extraction.CHANGED]
     files[0].write_bytes(first)
     from_file, from_pixels = extracted(encoder, [files[0], Image.open(files[0])]).features
@@ -127,7 +128,7 @@ def test_an_interrupted_scan_keeps_its_progress(files, tmp_path, monkeypatch):
         probed.append(path)
         return probe(path, *arguments)
 
-    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    monkeypatch.setattr(scan, "decoding_threads", lambda: 1)
     monkeypatch.setattr(scan, "_probe", noted)
     with pytest.raises(KeyboardInterrupt):
         tailwise.inspect(tmp_path / "data")

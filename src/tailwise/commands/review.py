@@ -114,9 +114,10 @@ def served(
         app = application(book, retrainer, checking, searching, about, token)
         reading = threading.Thread(target=book.read_pool, args=(stopped.is_set,), daemon=True)
         reading.start()
-        for last_first in (reader.warn_of_failures, reading.join, searching.join, retrainer.stop):
+        for last_first in (reader.warn_of_failures, reading.join, searching.join, retrainer.close):
             ending.callback(last_first)
         ending.callback(stopped.set)
+        retrainer.keep_warm()
         reading.join(_SECONDS_FOR_POOL)
         if names:
             searching.start()
