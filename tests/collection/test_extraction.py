@@ -105,7 +105,7 @@ def test_a_large_jpeg_is_decoded_once_and_its_copies_and_damage_are_found(
     (data / "b/cut.jpg").write_bytes((data / "a/0.jpg").read_bytes()[:5000])
     decoded, decode = [], images.decode
 
-    def noted(source, min_side):
+    def noted(source, min_side, *more):
         if not min_side or min_side >= images.SMALLEST_DRAFT:  # not the glance for shortcuts
             decoded.append(os.path.relpath(source, data))
         return decode(source, min_side)
