@@ -11,10 +11,10 @@ from shortcuts import run_command, train_only
 
 import tailwise
 from tailwise import TailwiseError
-from tailwise.collection.features import extraction
+from tailwise.collection.features import chunk_encoding, extraction
 from tailwise.collection.features.extraction import extract
 from tailwise.config import resolve
-from tailwise.data import images
+from tailwise.data import images, previews
 from tailwise.data.audit import scan
 from tailwise.data.paths import locations
 from tailwise.learning.backbones.catalog import create_backbone
@@ -110,7 +110,7 @@ def test_a_large_jpeg_is_decoded_once_and_its_copies_and_damage_are_found(
             decoded.append(os.path.relpath(source, data))
         return decode(source, min_side)
 
-    for module in (images, scan, extraction):
+    for module in (images, scan, chunk_encoding, previews):
         monkeypatch.setattr(module, "decode", noted)
     train_only(data, tmp_path / "run", epochs=1, **options)
     assert len(decoded) == len(set(decoded)) == 6
