@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from tailwise.prediction.predictor import Predictor, load
     from tailwise.rows import Rows
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Drift",
     "Prediction",
