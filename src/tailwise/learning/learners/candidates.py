@@ -57,7 +57,7 @@ def candidates(options: Options, encoder: Encoder, training: ImageSet) -> list[C
         found.append(Candidate("a larger backbone", LARGER_BACKBONE, options.image_size, 3))
     if usual_side(encoder, training) > _LEAST_DETAIL * options.image_size:
         size = _LARGER_SIZE * options.image_size
-        found.append(Candidate("a larger image size", options.backbone, size, 5, may_crop=False))
+        found.append(Candidate("a larger image size", options.backbone, size, 8, may_crop=False))
     return found
 
 
