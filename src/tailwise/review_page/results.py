@@ -49,6 +49,14 @@ class Results:
         # Each image whose label the run doubts, with its answer. The clearest come first.
         self.doubts = [(named[r["path"]], r["predicted"]) for r in doubted if r["path"] in named]
 
+    @property
+    def could_be_thorough(self) -> bool:
+        """Whether `train --thorough` suits the run's options, and is not among them already."""
+        if not self.opened:
+            return False
+        options = self.opened.options
+        return options.mode == "frozen" and options.backbone != "pixels" and not options.thorough
+
     def first(self) -> Json:
         """What there is to say of a run that replaced none."""
         score = self.opened.metrics["balanced_accuracy"] if self.opened else None

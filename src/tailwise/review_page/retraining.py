@@ -43,7 +43,8 @@ class Retraining:
                 self._notice_new_run()
             obstacle, command = self._plan()
             progress = {"step": self._step, "outcome": self._failure or self._change}
-            return progress | {"obstacle": obstacle, "command": command}
+            plan = {"obstacle": obstacle, "command": command}
+            return progress | plan | {"offers_thorough": self.run.could_be_thorough}
 
     def keep_warm(self) -> None:
         """From now until `close`, keep a process ready for the next retrain."""
@@ -51,7 +52,7 @@ class Retraining:
         self._timer.daemon = True
         self._timer.start()
 
-    def start(self) -> None:
+    def start(self, thorough: bool = False) -> None:
         self._wait_for_report()
         with self._lock:
             if self._child:
@@ -63,7 +64,10 @@ class Retraining:
                 self._drop_standby()
             self._child, self._standby = self._standby or TrainingProcess(), None
             self._step, self._failure, self._stopping = {"title": "Starting"}, None, False
-            task = self._child, self._arguments(self._data)
+            task = (
+                self._child,
+                [*self._arguments(self._data), *(["--thorough"] if thorough else [])],
+            )
             self._follower = threading.Thread(target=self._follow, args=task, daemon=True)
             self._follower.start()
 

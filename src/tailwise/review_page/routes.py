@@ -74,7 +74,7 @@ def application(
 
     def retrain(asked: Json) -> Json:
         book.record_moves()
-        retrainer.start()
+        retrainer.start(field(asked, "thorough", bool, False))
         return state(asked)
 
     def stop(asked: Json) -> Json:

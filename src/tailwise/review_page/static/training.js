@@ -41,10 +41,20 @@ const primary = (text, onclick) => keyed("Enter", text, { class: "primary", oncl
 
 function start() {
   dialog.close();
-  order("retrain");
+  order("retrain", { thorough: Boolean(dialog.querySelector("input:checked")) });
 }
 
-function offer({ command, obstacle, outcome }) {
+function tryHarder(command) {
+  const onchange = ({ target }) => fill(dialog.querySelector("pre"), command, target.checked && " --thorough");
+  const cost = "It takes about ten times as long, now and at later retrains, and downloads up to 1.8 GB once.";
+  return make(
+    "label",
+    make("input", { type: "checkbox", onchange }),
+    make("span", "Try harder, with larger networks and the names of your classes. ", make("small", cost)),
+  );
+}
+
+function offer({ command, obstacle, outcome, offers_thorough: offersThorough }) {
   const waiting = `${counted(store.server.untrained, "change")} that the model has not learnt yet`;
   const last =
     outcome &&
@@ -79,6 +89,7 @@ function offer({ command, obstacle, outcome }) {
       `Your labels make ${waiting}. You can go on labelling while it trains. ` +
         "The new model replaces the old one only when it is complete, and you can go back.",
     ),
+    offersThorough && tryHarder(command),
     make("p.soft", "This is the command that will run:"),
     make("pre", command),
     make("div.buttons", last, closing("Not now"), primary("Retrain", start)),

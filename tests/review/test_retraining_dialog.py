@@ -5,6 +5,7 @@ from helpers import QUICK, write_folder
 from playwright.sync_api import expect
 from review_browsing import press, reviewing
 from shortcuts import train_only
+from specks import tiny_dinov2, write_specks
 
 from tailwise.runs.run import Run
 
@@ -59,3 +60,22 @@ def test_what_changed_says_when_a_model_is_no_better_than_chance(site, tmp_path)
         expect(page.locator("#retrain")).to_contain_text("See what changed")
         press(page, "r")
         expect(page.locator("#training .chance")).to_contain_text("no better than chance")
+
+
+def test_retraining_can_try_harder_where_that_applies(site, tmp_path):
+    with site.served():
+        assert not site.ask("state")["training"]["offers_thorough"]  # it has no backbone
+    # With so few images, nothing is downloaded.
+    write_specks(tmp_path / "few", [4] * 4, seed=0)
+    write_specks(tmp_path / "pool", [1] * 4, seed=1)
+    site.run, site.pool = tmp_path / "few-run", tmp_path / "pool"
+    train_only(tmp_path / "few", site.run, **tiny_dinov2(tmp_path / "vit"))
+    with site.served(), reviewing(site, width=390) as page:
+        press(page, "Enter", "r")
+        expect(page.locator("#training pre")).not_to_contain_text("--thorough")
+        page.get_by_label("Try harder").check()
+        expect(page.locator("#training pre")).to_contain_text("--thorough")
+        page.locator("#training .primary").click()
+        expect(page.locator("#retrain")).to_contain_text("See what changed", timeout=600_000)
+        assert not site.ask("state")["training"]["offers_thorough"]
+    assert Run(site.run).options.thorough
