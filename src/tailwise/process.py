@@ -20,8 +20,6 @@ def claim() -> None:
     """Say that this process runs nothing but tailwise, as the command line's does."""
     global _is_ours
     _is_ours = True
-    # Or, after each product, OpenBLAS's threads would spin on cores that other work needs.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if os.environ.pop(WATCHED, None):
         threading.Thread(target=_end_with_reader, daemon=True).start()

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwise.arrays import Floats, Indices, Mask
-from tailwise.collection.image_set import ImageSet
+from tailwise.arrays import Floats, Indices, Mask, slices
+from tailwise.collection.image_set import ROWS_AT_ONCE, ImageSet
 from tailwise.cores import MOST_SIDE_BY_SIDE, side_by_side
 from tailwise.data.split import unit_numbers
 from tailwise.model.classifier import Calibration
@@ -41,10 +41,14 @@ class OutOfFold:
         """Positions must be in order."""
         rows = np.arange(len(self))[chosen]
         starts = np.cumsum([0, *(len(images) for _, images in self.folds)])
-        each = zip(
-            self.folds, np.split(rows, rows.searchsorted(starts[1:-1])), starts, strict=False
-        )
-        return OutOfFold(tuple((scorer, own[some - at]) for (scorer, own), some, at in each))
+        parts = np.split(rows, rows.searchsorted(starts[1:-1]))
+        places = [some - start for some, start in zip(parts, starts[:-1], strict=False)]
+        each = zip(self.folds, places, strict=True)
+        subset = OutOfFold(tuple((scorer, images[own]) for (scorer, images), own in each))
+        if self._is_small:
+            pairs = zip(self._kept, places, strict=True)
+            vars(subset)["_kept"] = [_joined([(s[own], f[own])]) for (s, f), own in pairs]
+        return subset
 
     @cached_property
     def entries(self) -> NDArray[Any]:
@@ -66,15 +70,24 @@ class OutOfFold:
 
     def scored(self) -> Iterator[Logits]:
         """Yield the scores, which must not be changed."""
-        classes = max((len(images.classes) for _, images in self.folds), default=0)
-        return iter(self._kept) if len(self) * classes <= _MOST_SCORES_KEPT else self._computed()
+        if not self._is_small:
+            return self._computed()
+        return (
+            (scores[some], familiarity[some])
+            for scores, familiarity in self._kept
+            for some in slices(len(scores), ROWS_AT_ONCE)
+        )
+
+    @property
+    def _is_small(self) -> bool:
+        return (
+            sum(len(images) * len(images.classes) for _, images in self.folds) <= _MOST_SCORES_KEPT
+        )
 
     @cached_property
     def _kept(self) -> list[Logits]:
-        kept = list(self._computed())
-        for array in chain.from_iterable(kept):
-            array.flags.writeable = False
-        return kept
+        """Each fold's scores, which a subset inherits."""
+        return side_by_side(lambda fold: _joined([*map(fold[0], fold[1].batches())]), self.folds)
 
     def _computed(self) -> Iterator[Logits]:
         tasks = ((scorer, batch) for scorer, images in self.folds for batch in images.batches())
@@ -83,3 +96,11 @@ class OutOfFold:
 
     def logits(self, calibration: Calibration) -> Iterator[Logits]:
         return ((calibration.balanced_logits(s), familiarity) for s, familiarity in self.scored())
+
+
+def _joined(batches: list[Logits]) -> Logits:
+    if not batches:
+        return np.empty((0, 0), np.float32), np.empty(0, np.float32)
+    scores, familiarity = map(np.concatenate, zip(*batches, strict=True))
+    scores.flags.writeable = familiarity.flags.writeable = False
+    return scores, familiarity

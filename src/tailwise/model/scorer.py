@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr
 
-from tailwise.arrays import Floats, Mask, lengths, logsumexp, normalize, softmax
+from tailwise.arrays import Floats, Mask, lengths, logsumexp, normalize, slices, softmax
 from tailwise.config import LearningOptions
 
 _MLP_WIDTH = 256
+_BAND = 384
 _MOST_FEATURES_TO_WHITEN = 4096
 # A vector near the centre has no direction to speak of, so being short must earn little.
 MOST_GAIN = 1.25
@@ -52,11 +53,27 @@ class Head:
             features[:, : self.spec.features] - weights["center"],
             weights["transform"],
         )
-        hidden = centred @ transform if self.spec.whitened else centred * transform
+        hidden = self._whitened(centred) if self.spec.whitened else centred * transform
         if not self.spec.mlp_width:
             return hidden
         inner = hidden @ weights["mlp.0.weight"].T + weights["mlp.0.bias"]
         return np.asarray(hidden + (inner * ndtr(inner)) @ weights["mlp.2.weight"].T)
+
+    def _whitened(self, centred: Floats) -> Floats:
+        transform = self.weights["transform"]
+        hidden = np.empty(centred.shape, np.result_type(centred, transform))
+        for columns, depth in self._bands:
+            np.matmul(centred[:, :depth], transform[:depth, columns], out=hidden[:, columns])
+        return hidden
+
+    @cached_property
+    def _bands(self) -> list[tuple[slice, int]]:
+        """Bands of columns and their rows in use, since a wide transform is often triangular."""
+        transform = self.weights["transform"]
+        return [
+            (band, len(transform) if transform[band.stop :, band].any() else band.stop)
+            for band in slices(len(transform), _BAND)
+        ]
 
     def classify(self, hidden: Floats) -> Floats:
         weight, bias = self.last_layer

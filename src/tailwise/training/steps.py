@@ -16,7 +16,6 @@ from tailwise.training.fitting import choose_features, fit_and_score, learner_fo
 from tailwise.training.frozen_trial import FrozenTrial
 from tailwise.training.saving import save, write_report
 from tailwise.training.splitting import embed_images, holds_out, split, threads_for
-from tailwise.training.trying_harder import prepare_thorough
 from tailwise.training.unlabelled import with_pool
 
 
@@ -38,7 +37,11 @@ def train_run(
     if engine.rank and setup.options.mode == "frozen":
         return {}
     with explain_exhaustion("Then add --resume to continue."), threads_for(setup.options):
-        try_harder = prepare_thorough(setup.options, embedding, engine)
+        try_harder = None
+        if setup.options.thorough:  # its libraries take a second to import
+            from tailwise.training.trying_harder import prepare_thorough
+
+            try_harder = prepare_thorough(setup.options, embedding, engine)
         images, pool, thorough = choose_features(setup, embedding), None, None
         learner = learner_for(setup.options, images, work, engine)
         learner = with_members(learner, setup.options, embedding, images)

@@ -1,5 +1,7 @@
 """A head while it trains."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, normalize
@@ -42,20 +44,25 @@ class TrainableHead(nn.Module):
             hidden = centred @ self.transform if self.spec.whitened else centred * self.transform
         if self.mlp is None:
             return hidden
-        # The MLP only adds a small correction, so it can train on a few digits.
-        is_slow = self.training and hidden.is_cpu and self.spec.features >= _LEAST_WIDTH_FOR_BF16
-        quick = is_slow and quickest_float() == torch.bfloat16
-        with torch.autocast("cpu", torch.bfloat16, enabled=quick):
+        with self._quickly(hidden):
             correction: Tensor = self.mlp(hidden)
         return hidden + correction
 
     def classify(self, hidden: Tensor) -> Tensor:
         weight, bias = self.classifier.weight, self.absent
         if self.spec.kind == "cosine":
-            return linear(
-                normalize(hidden, dim=1) * self.spec.scale, normalize(weight, dim=1), bias
-            )
+            directions, weight = normalize(hidden, dim=1), normalize(weight, dim=1)
+            with self._quickly(hidden):
+                cosines = linear(directions, weight)
+            return bias.add(cosines, alpha=self.spec.scale)
         return linear(hidden, weight, bias + self.classifier.bias)
+
+    def _quickly(self, hidden: Tensor) -> AbstractContextManager[object]:
+        """A wide head starts near its goal, so its steps can do with a few digits."""
+        is_wide = self.mlp is not None and self.spec.features >= _LEAST_WIDTH_FOR_BF16
+        if is_wide and self.training and hidden.is_cpu and quickest_float() == torch.bfloat16:
+            return torch.autocast("cpu", torch.bfloat16)
+        return nullcontext()
 
     def linear_weight(self) -> Tensor:
         """A linear head's W, in the units of the features as they were given."""
