@@ -14,7 +14,7 @@ COSTS = {
 def main():
     rows = []
     for name, costs in COSTS.items():
-        model = tailwise.load(trained(f"{name}-0", labelled(name), seed=0))
+        model = tailwise.load(trained(f"{name}-train", labelled(name) / "train", report=False))
         totals = [
             sum(costs.get(a["label"], 1) for a in answers if a["predicted"] != a["label"])
             for answers in (model.held_out().answers, model.held_out(costs=costs).answers)

@@ -6,13 +6,13 @@ import numpy as np
 from PIL import ImageEnhance, ImageFilter
 
 import tailwise
-from benchmarks.common.data import labelled
+from benchmarks.common.data import labelled, spaced
 from benchmarks.common.results import save
 from benchmarks.common.runs import trained
 from benchmarks.priors import mixes
 
 SETS = ("cifar100-lt", "lesions", "signs", "cameras", "leaves")
-IMAGES, DRAWS = 200, 20
+IMAGES, DRAWS, POOL = 200, 20, 2000
 CHANGES = {
     "30% darker": lambda image: ImageEnhance.Brightness(image).enhance(0.7),
     "Blurred by 1 pixel": lambda image: image.filter(ImageFilter.GaussianBlur(1)),
@@ -36,8 +36,9 @@ def draw(labels, mix, seed):
 
 
 def row_of(name):
-    model = tailwise.load(trained(f"{name}-0", labelled(name), seed=0))
+    model = tailwise.load(trained(f"{name}-train", labelled(name) / "train", report=False))
     files = [f for f in sorted(labelled(name).glob("test/*/*")) if f.parent.name in model.classes]
+    files = spaced(files, POOL)
     labels = np.array([model.classes.index(file.parent.name) for file in files])
     sample = [tailwise.load_image(files[row]) for row in draw(labels, None, 0)]
     found = [drift_in(model, [*map(change, sample)]) for change in CHANGES.values()]
