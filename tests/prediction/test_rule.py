@@ -23,7 +23,8 @@ def line(tmp_path_factory):
     root = tmp_path_factory.mktemp("line")
     write_folder(root / "tiles", {"good": 200, "stain": 50, "crack": 20}, **LOOK)
     write_folder(root / "new", {"good": 150, "stain": 40, "crack": 15}, seed=1, **LOOK)
-    (root / "costs.csv").write_text("Class;Cost\ncrack;40\nstain;6,0\n")
+    (root / "costs.csv").write_text("Class;Cost\ncrack;40 €\nstain;6,0\n", "utf-8")
+    (root / "none.csv").write_text("class,cost\n")
     tailwise.train(root / "tiles", root / "run", report=False, **QUICK)
     return root
 
@@ -97,10 +98,12 @@ def test_held_out_probabilities_are_whole_and_costs_lower_their_cost(line):
         ({"crack": -1}, "'crack' must be 0 or more"),
         ({"crack": "high"}, "'crack' must be 0 or more"),
         (dict.fromkeys(["crack", "good", "stain"], 0), "all 0"),
+        ("none.csv", "no rows"),
         ("nowhere.csv", "nowhere.csv is no file"),
     ],
 )
-def test_costs_that_cannot_be_used_are_refused_on_loading(line, costs, message):
+def test_costs_that_cannot_be_used_are_refused_on_loading(line, costs, message, monkeypatch):
+    monkeypatch.chdir(line)
     with pytest.raises(TailwiseError, match=message):
         tailwise.load(line / "run", costs=costs)
 

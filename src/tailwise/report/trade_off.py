@@ -59,16 +59,19 @@ def _at(held: HeldOut, background: int, limit: float) -> Point:
 def _chart(axes: Axes, curve: list[Point], promised: dict[Discarding, Point]) -> charts.Labels:
     # Each of these is points x the share, and the two ends of its interval.
     missed, passed = (np.array([_figures(point[side]) for point in curve]) for side in (0, 1))
-    outline = [np.concatenate([side[:, 1], side[::-1, 2]]) for side in (missed, passed)]
+    # The band runs from both shares at the low ends of their intervals to both at the high ends.
+    grid = np.unique([0, *missed.ravel()])
+    best, worst = (np.where(missed[:, e] <= grid[:, None], passed[:, e], 1).min(1) for e in (1, 2))
     colour = charts._COLOURS["many"]
-    axes.fill(*outline, color=colour, alpha=0.15, linewidth=0)
-    axes.plot(missed[:, 0], passed[:, 0], color=colour, clip_on=False)
+    axes.fill_between(grid, best, worst, step="post", color=colour, alpha=0.15, linewidth=0)
+    axes.plot(missed[:, 0], passed[:, 0], drawstyle="steps-pre", color=colour, clip_on=False)
     marks = np.array([[_figures(side)[0] for side in point] for point in promised.values()])
     links = [f"mark-{number}" for number in range(len(promised))]
     style: Any = {"color": charts._COLOURS["few"], "urls": links, "clip_on": False, "zorder": 3}
     axes.scatter(*marks.reshape(-1, 2).T, **style)
     axes.set(xlabel="Subjects missed", ylabel="Background passed on to a person")
     axes.set(xlim=(0, missed.max()), ylim=(0, 1))
+    axes.locator_params(nbins=5)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     return [

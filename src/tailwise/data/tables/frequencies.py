@@ -11,6 +11,7 @@ from tailwise.errors import TailwiseError
 
 _FREQUENCY_NAMES = ("frequency", "count", "prior", "probability", "share", "weight", "percent")
 _COST_NAMES = ("cost", "costs", "penalty", "price")
+_CURRENCIES = " $€£¥"
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale|somme|suma)\W*", re.I)
 # By decimal mark: thousands may be set apart by the other mark, a space or an apostrophe.
 _NUMBERS = {
@@ -28,7 +29,9 @@ def read_frequencies(path: Path, encoding: str) -> dict[str, float]:
 
 
 def read_costs(path: Path, encoding: str) -> dict[str, float]:
-    return _read(path, encoding, _COST_NAMES)
+    if not (costs := _read(path, encoding, _COST_NAMES)):
+        raise TailwiseError(f"{path} has no rows. Give each costly class a row.")
+    return costs
 
 
 def _read(path: Path, encoding: str, names: tuple[str, ...]) -> dict[str, float]:
@@ -44,7 +47,7 @@ def _read(path: Path, encoding: str, names: tuple[str, ...]) -> dict[str, float]
     number = others[0] if len(others) == 1 else table.column(what)
     cells: dict[str, str] = {}
     for row in table:
-        name, cell = clean_text(row[label]), clean_text(row[number])
+        name, cell = clean_text(row[label]), clean_text(row[number]).strip(_CURRENCIES)
         if name in cells:
             raise TailwiseError(f"{path} lists '{name}' twice. Keep one row per class.")
         # A total that is a formula has no value until a spreadsheet has worked it out.
