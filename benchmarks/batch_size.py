@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from benchmarks.common.from_scratch import NAMES, SETS, images_of, options_of, outcomes
 from benchmarks.common.results import percent, save
 from benchmarks.small_recipe import START, tuned
+from tailwise.config import read_recipe
 from tailwise.learning.loop.plan import Plan
 from tailwise.metrics._comparison import paired_gap
 from tailwise.metrics._imbalance import shot_groups
@@ -20,25 +21,29 @@ from tailwise.metrics._scores import group_means
 from tailwise.metrics._units import Cells
 
 BATCHES, TUNED_AT, SHOTS = (16, 64, 256), 64, (20, 100)
+# One more run of each second branch gives it the paper's two views, at three times the cost.
+WITH_VIEWS = ("cifar20-lt", 16)
+VIEWS = {"contrastive_augment": read_recipe("cifar-lt")["contrastive_augment"]}
 CHART = Path(__file__).parents[1] / "docs/batch-size.svg"
 COLOURS = dict(zip(NAMES, ("#98a3ae", "#1f6fb2", "#1b8a6b", "#c8561b"), strict=True))
 
 
-def options_at(method, batch, seed):
+def options_at(method, batch, seed, **changes):
     """Scales the rate by the root of the batch, as is usual for Adam."""
-    setting = START | tuned(method)
+    setting = START | tuned(method) | changes
     lr = setting["lr"] * (batch / TUNED_AT) ** 0.5
     return options_of(method, setting | {"batch_size": batch, "lr": lr, "seed": seed})
 
 
-def right(name, method, batch, seeds):
+def right(name, method, batch, seeds, **changes):
     """Gives seeds x test images, with 1 for a right answer."""
-    return np.array([outcomes(name, options_at(method, batch, s), "test") for s in range(seeds)])
+    runs = (options_at(method, batch, seed, **changes) for seed in range(seeds))
+    return np.array([outcomes(name, options, "test") for options in runs])
 
 
-def recalls(name, method, batch, seeds, group):
+def recalls(name, method, batch, seeds, group, **changes):
     labels, counts = images_of(name).split("test").labels, images_of(name).split("train").counts
-    own = right(name, method, batch, seeds)
+    own = right(name, method, batch, seeds, **changes)
     return np.array([group_means(labels, one, counts, SHOTS)[group] for one in own])
 
 
@@ -63,15 +68,19 @@ def gap(name, differences):
     return f"{100 * mean:+.1f} ({100 * (mean - margin):+.1f} to {100 * (mean + margin):+.1f})"
 
 
+def score(name, method, batch, seeds, **changes):
+    every, rare = (recalls(name, method, batch, seeds, g, **changes) for g in ("all", "few"))
+    return f"{percent(every)} ({percent(rare.mean())})"
+
+
 def score_rows(name, seeds):
     for batch in BATCHES:
-        cells = [
-            f"{percent(recalls(name, method, batch, seeds, 'all'))} "
-            f"({percent(recalls(name, method, batch, seeds, 'few').mean())})"
-            for method in NAMES
-        ]
+        cells = [score(name, method, batch, seeds) for method in NAMES]
         left_out = np.mean([rare_anchors_left_out(name, batch, seed) for seed in range(seeds)])
         yield [name, batch, *cells, f"{left_out:.0%}"]
+        if (name, batch) == WITH_VIEWS:
+            cells = [score(name, method, batch, seeds, **VIEWS) for method in ("supcon", "proco")]
+            yield [name, f"{batch}, two views", "", "", *cells, "0%"]  # its twin is a positive
 
 
 def gap_rows(name, seeds):
