@@ -77,3 +77,10 @@ def test_a_runs_config_repeats_it(cli, data, tmp_path):
     )
     first, second = ((tmp_path / name / "model.safetensors").read_bytes() for name in "ab")
     assert first == second
+
+
+def test_the_command_line_starts_without_the_slow_libraries():
+    slow = "{'scipy', 'onnxruntime', 'matplotlib'} & set(sys.modules)"
+    script = f"import sys, tailwise.cli; sys.exit(' '.join({slow}) or None)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

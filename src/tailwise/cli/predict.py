@@ -1,14 +1,16 @@
 """tailwise predict"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import tailwise
 from tailwise.cli._app import InputFlags, PredictFlags, Run, about, app, given
 from tailwise.console import counted
-from tailwise.prediction.summary import Summary
 from tailwise.report.terminal import say, table
 from tailwise.report.wording import GROUP_NAMES, percent, prior_sentence
+
+if TYPE_CHECKING:  # or --help would wait for ONNX Runtime
+    from tailwise.prediction.summary import Summary
 
 _LISTED = 20
 
@@ -41,7 +43,7 @@ def predict(
         _show_counts(summary["counts"], asked.get("counts"))
 
 
-def _show_rows(summary: Summary, out: Path, format: str | None) -> None:
+def _show_rows(summary: "Summary", out: Path, format: str | None) -> None:
     written = counted(summary["images"], "image" if format else "row")
     say(
         f"Wrote {written} to {out}: {summary['ok']:,} ok, "

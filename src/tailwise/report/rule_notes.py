@@ -1,10 +1,12 @@
 """Sentences on what `--costs` and `--max-missed` did to scored images."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tailwise.answers.scoring.rule_scores import Share
 from tailwise.report.wording import percent, span
+
+if TYPE_CHECKING:  # or --help would wait for SciPy
+    from tailwise.answers.scoring.rule_scores import Share
 
 
 def rule_notes(metrics: dict[str, Any]) -> Iterator[str]:
@@ -25,7 +27,7 @@ def rule_notes(metrics: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def _share(share: Share) -> str:
+def _share(share: "Share") -> str:
     if not share["of"]:
         return "none to judge by"
     likely = f"{percent(share['images'] / share['of'])}, likely {span(share['interval'], 0)}"

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from tailwise.console import counted
-from tailwise.data.audit.shortcut_search import Shortcut, finding, remedy
 from tailwise.report.wording import in_points
 
 
@@ -34,6 +33,9 @@ def shortcut_notes(
 
 
 def _note(described: list[dict[str, Any]], score: float | None) -> ShortcutNote:
+    # Only here, or --help would wait for SciPy and the decoders.
+    from tailwise.data.audit.shortcut_search import Shortcut, finding, remedy
+
     shortcuts = [Shortcut.of(one) for one in described]
     classes = list(dict.fromkeys(name for one in shortcuts for name in one.classes))
     scores = max(described, key=lambda one: len(one["classes"])).get("scores")
