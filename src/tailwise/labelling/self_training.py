@@ -2,6 +2,13 @@
 
 Every class takes its own surest images, up to a quota. One threshold for all would feed only the
 common classes, and shares of the pool would assume that it has the labelled mix.
+
+In three rounds, the quick model gives each class up to six guesses for each real label, and at most
+60. Giving each class its labelled share of the pool does harm when the pool holds unknown classes.
+Spreading labels between neighbours gains nothing beyond noise. A guess weighs a quarter of its
+probability, and sets only where the head starts, so the head does not learn its mistakes. Each fold
+makes its own guesses, and they are kept if they gain a standard error. Pool images that are related
+to a labelled or test image are set aside, and at most 50,000 are used.
 """
 
 import numpy as np

@@ -1,4 +1,12 @@
-"""95% intervals for a recall and for a mean of recalls: see docs/methods.md."""
+"""95% intervals for a recall and for a mean of recalls.
+
+rho is how far the images of a unit share their fate. It compares how often two images of a class
+differ in being right, within a unit and between units, and stays near 1 when units are few.
+Wilson's interval is too narrow when the small classes are the weak ones. So each end moves out to
+the furthest of two more: a normal interval from recalls smoothed as (hits + 1)/(n + 2), and the
+classes' exact limits combined in quadrature (Zou and Donner 2008). A fold that takes much of a tiny
+class understates its recall. That is not corrected, since extrapolating can overshoot.
+"""
 
 import numpy as np
 from scipy.special import betaincinv

@@ -1,7 +1,16 @@
-"""How many there are of each class, with an interval: see docs/methods.md.
+"""How many there are of each class, with an interval.
 
 A class's probabilities, summed over the input, come to `recall` x its true number + `stray`. The
 model's own probabilities give a first guess at both, and the held-out images correct it.
+
+Under the estimated prior, a class with n images has a summed probability of about nr + f. Here r is
+the mean probability that its own images give it, and f is what the others give it. Both start from
+what exact probabilities would imply, and move towards their held-out measurements. The sum is taken
+as normal, with the doubt about r and f in its variance, and a further 15% because the final model
+did not score the held-out images. The prior for log(1 + n) is Student's t about a line in log n_j,
+whose heavy tails let a rare class be common. `estimate` is the posterior's median, rescaled to add
+up to the input. The interval does not allow for a site that is harder than those held out. Checked
+images are known, so the correction and the interval shrink with the doubt that is left.
 """
 
 from collections.abc import Callable, Iterable

@@ -1,8 +1,17 @@
 """Frames of one scene and near-copies of one picture, from features, file order and capture time.
 
-Two images are judged by their ratio: the distance between them, over the distance at which their
-neighbourhoods fill up. Different pictures of one subject are about as far from each other as from
-the rest, so their ratio is near 1. docs/methods.md has the rule.
+Two images' ratio is their distance over the geometric mean of their distances to their 20th
+neighbours. Different pictures of one subject have a ratio near 1. For the strict ratio, those
+distances are capped at the median within the class, so that a distinct class does not pass for a
+burst. Two images are mutual if each is among the other's four nearest. These are linked:
+
+- Near-copies are under a fifth of the usual distance apart, or are mutual with a strict ratio under
+  0.4.
+- Where close mutual pairs are common, mutual images are linked under a ratio of 0.72, or 0.6 across
+  labels.
+- Where nearest neighbours tend to be neighbouring files, consecutive files of a class are linked
+  under a strict ratio of 0.8.
+- Neighbours of one class are linked if they were taken within 3 seconds.
 """
 
 import numpy as np

@@ -2,6 +2,10 @@
 
 The frames of a long burst fill each other's neighbourhoods, and pull the centre and the whitening
 of `scene_space` towards themselves. Plain distances between features suffer from neither.
+
+A burst may be longer than 20 images, so each class is also clustered. A clump is one scene if its
+spread is under half its distance to all other images, and so is a class that varies under 0.3 times
+as much as the others. An image joins a burst of another label only if the backbone's output agrees.
 """
 
 from collections.abc import Callable, Iterator

@@ -2,6 +2,13 @@
 
 A wrong link here costs a little of the score, and a missed one flatters it. So these rules are
 generous, and no label or pick depends on them.
+
+Look-alikes are consecutive files of a class that are more alike than 95% of distant ones, where the
+order is informative. They are also two images that are among each other's three nearest classmates,
+once the features are fully whitened, and 1.3 times as far above their class's usual likeness as the
+nearest of that many strangers would be. These guesses never join given groups, and leave a class at
+least two units. The score beside the cautious one adds what a classifier of class means gains when
+they are parted. The constants were set on the benchmarks' training images.
 """
 
 from collections import Counter

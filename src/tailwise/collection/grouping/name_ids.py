@@ -2,7 +2,11 @@
 
 People name files from the whole to the part, so the id is the shortest start of the name whose
 images are alike. Angles and magnifications make images alike too, but they cut across subjects
-and recur in every class. docs/methods.md has the rule.
+and recur in every class.
+
+A start that is not pure (see `_Id`) and has few values may be a magnification, so it counts only if
+a longer id lies within it. A later number that is alike even where the starts differ is a rival,
+and the greater sum of likeness and purity wins. If an impure rival wins, no guess is made.
 """
 
 from collections.abc import Callable, Iterator

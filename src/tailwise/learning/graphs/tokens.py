@@ -1,4 +1,9 @@
-"""Which of an image's tokens pass through a transformer's graph, and how many each stands for."""
+"""Which of an image's tokens pass through a transformer's graph, and how many each stands for.
+
+Only every third patch of the grey padding is kept, and it counts for the others. Patches of the
+picture are all kept, because merging them costs accuracy. A graph is used only if it matches
+PyTorch on made-up images, to a cosine of 0.97 in int8 and 0.9999 in float32.
+"""
 
 import numpy as np
 from onnx import TensorProto

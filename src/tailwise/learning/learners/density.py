@@ -1,4 +1,9 @@
-"""Fitting the density that says how familiar an image is."""
+"""Fitting the density that says how familiar an image is.
+
+Where features are whitened, every class has one kappa, and cosines are divided by a power of the
+image's relative length, because whitening stretches what training never varied. Both constants
+were chosen on images held out of the six benchmarks' training parts.
+"""
 
 import numpy as np
 import torch
