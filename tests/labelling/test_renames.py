@@ -98,3 +98,64 @@ def test_a_renaming_survives_a_retyped_header(tmp_path):
         "Path;Label;Action;Digest;Old Name\n;Ant;Rename;;ant\n"
     )
     assert (LabelsFile(file).renamed(), LabelsFile(file).is_ours()) == ({"ant": "Ant"}, True)
+
+
+def train(home, **options):
+    options |= QUICK | {"labels": home / "labels.csv", "overwrite": True, "report": False}
+    return tailwise.train(home / "data", home / "run", **options)
+
+
+def swap(home):
+    for old, new in [("ant", "x"), ("bee", "ant"), ("x", "bee")]:
+        rename(home, old, new)
+
+
+def test_the_background_and_the_taxonomy_follow_a_renaming_and_its_undoing(home, capsys):
+    (taxa := home / "taxa.csv").write_text(
+        "class,order,phylum\nant,wasps,arthropods\nbee,wasps,arthropods\ncat,hunters,chordates\n"
+    )
+    rename(home, "ant", "emmet")
+    for name in ("emmet", "emmet", "ant"):
+        if name == "ant":
+            rename(home, "ant", None)
+        train(home, **({} if (home / "run").exists() else {"background": "ant", "taxonomy": taxa}))
+        model = tailwise.load(home / "run").model
+        assert (model.background, model.taxonomy.lineages[name]) == (name, ["wasps", "arthropods"])
+        assert name == "ant" or "no labels yet" not in capsys.readouterr().err
+
+
+def test_merged_classes_keep_the_taxa_that_they_share(home):
+    (taxa := home / "taxa.csv").write_text(
+        "class,family,order\nant,ants,wasps\nbee,bees,wasps\ncat,cats,hunters\n"
+    )
+    for old in ("ant", "bee"):
+        rename(home, old, "insect")
+    train(home, taxonomy=taxa)
+    assert tailwise.load(home / "run").model.taxonomy.lineages["insect"] == ["", "wasps"]
+
+
+def test_evaluate_knows_the_test_images_by_their_new_names(home):
+    rename(home, "cat", "Cat")
+    swap(home)
+    metrics, again = train(home), tailwise.evaluate(home / "run", home / "data")
+    assert set(again["per_class"]) == {"ant", "bee", "Cat"}
+    assert again["balanced_accuracy"] == metrics["balanced_accuracy"] > 0.8
+
+
+def test_predict_gives_a_class_one_name_before_and_after_retraining(home):
+    def answers():
+        rows = tailwise.predict(home / "run", home / "data/test")
+        return {(row["path"].split("/")[-2], row["predicted"]) for row in rows}
+
+    label(home, "data/test/ant/1-0.png", "ant")
+    train(home)
+    swap(home)
+    swapped = {("ant", "bee"), ("bee", "ant"), ("cat", "cat")}
+    assert answers() == swapped
+    rename(home, "cat", "Cat")
+    train(home)
+    rename(home, "cat", None)
+    assert answers() == swapped
+    rename(home, "bee", "ant")
+    with pytest.raises(tailwise.TailwiseError, match="has merged classes"):
+        answers()

@@ -3,6 +3,7 @@
 import re
 import shutil
 import threading
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -17,6 +18,7 @@ from tailwise.collection.labels.fair_sample import DRAWN
 from tailwise.commands.review import served
 from tailwise.config import DataOptions
 from tailwise.data.tables.spreadsheet import write_csv
+from tailwise.labelling.pool_reader import PoolReader
 from tailwise.labelling.project import Project
 
 KINDS = {"ant": 150, "bee": 50, "cat": 25, "dog": 12, "elk": 4}
@@ -244,3 +246,45 @@ def test_names_and_words_find_images_but_label_none(hub, tmp_path):
             "title", re.compile("green.png"), timeout=300_000
         )
     assert not pile.saved()
+
+
+def test_copies_in_a_pile_are_one_image(pile, tmp_path):
+    for file in [*pile.pool.iterdir()]:
+        shutil.copy(file, file.with_name(f"copy of {file.name}"))
+    rows = tailwise.suggest(pile.pool, out=tmp_path / "a.csv", count=999, recipe=pile.recipe)
+    assert len(rows) == len({row["digest"] for row in rows}) == sum(KINDS.values())
+
+
+@pytest.mark.parametrize(("images", "copies"), [(1, 3), (2, 1), (30, 1)])
+def test_every_image_can_be_reached_while_there_is_only_one_class(pile, images, copies):
+    files = sorted(pile.pool.iterdir())
+    for file in files[images:]:
+        file.unlink()
+    for number in range(1, copies):
+        shutil.copy(files[0], pile.pool / f"copy-{number}.png")
+    with pile.served():
+        while items := pile.items("clusters"):
+            pile.label(items[0], "empty")
+        assert pile.classes() == {"empty": images}
+
+
+def test_the_link_waits_for_the_first_images(pile, monkeypatch):
+    read = PoolReader.read
+    monkeypatch.setattr("tailwise.commands.review._SECONDS_FOR_POOL", 0)
+    monkeypatch.setattr(PoolReader, "read", lambda self, stop: time.sleep(1) or read(self))
+    project = Project.open(pile.pool, None, DataOptions(), recipe=pile.recipe)
+    with served(project, None, 0, "cpu") as (pile.link, _):
+        assert pile.items("clusters")
+
+
+def test_a_run_whose_pile_has_moved_says_how_to_find_it(pile):
+    with pile.served():
+        for item in pile.items("clusters")[:12]:
+            pile.label(item, kind_of(item["name"]))
+    tailwise.train(pile.labels, pile.run, report=False, **QUICK)
+    moved = pile.pool.rename(pile.pool.with_name("moved"))
+    with pytest.raises(tailwise.TailwiseError, match="THEIR_FOLDER"):
+        tailwise.review(pile.run, browser=False, wait=False, port=0)
+    with served(Project.open(pile.run, moved, DataOptions()), None, 0, "cpu") as (pile.link, _):
+        pile.until(lambda state: not state["pool"]["reading"])
+        assert len(pile.items("mine")) == 12

@@ -10,6 +10,8 @@ from tailwise.answers.records import NO_BOX
 from tailwise.answers.scoring.assessment import Assessment
 from tailwise.answers.scoring.shortcut_scores import with_scores
 from tailwise.calling import takes
+from tailwise.collection.labels.as_data import read_if_labels_file
+from tailwise.collection.labels.renames import names_after
 from tailwise.commands.results import Scores
 from tailwise.config import DataOptions, data_options, taken_by
 from tailwise.data.audit.account import groups_used
@@ -56,7 +58,12 @@ def evaluate(
     asked = (rule, abstain, reading.encoding)
     this = Contender(run, *asked)
     other = None if against is None else this.rival(against, *asked)
-    manifest = read_test_data(data, reading, this.classes)
+    labelled = read_if_labels_file(data, reading)
+    # Other DATA may have the new names already, and a labels file has.
+    is_own = this.run.has_config and not labelled and this.run.was_trained_on(describe(data))
+    names = names_after(this.run.renamings)
+    names = {old: new for old, new in names.items() if is_own or old not in this.model.classes}
+    manifest = read_test_data(data, reading, this.classes, names, labelled)
     if this.run.group_rule and not (reading.group_column or reading.group_pattern):
         this.run.group_rule.name_groups(manifest)
     for contender in filter(None, (this, other)):

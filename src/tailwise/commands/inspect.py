@@ -6,11 +6,12 @@ from typing import Any, Unpack
 
 from tailwise.calling import takes
 from tailwise.collection.grouping.burst_warning import burst_warning
+from tailwise.collection.labels.as_data import read_if_labels_file
 from tailwise.config import DataOptions, Options, data_options, resolve
 from tailwise.data.audit.diagnosis import diagnose
 from tailwise.data.audit.shortcut_search import find_shortcuts
 from tailwise.data.origin import Data, describe
-from tailwise.data.reading import read_training_data
+from tailwise.data.reading import read_training_data, with_classes
 from tailwise.errors import TailwiseError, explain_exhaustion
 from tailwise.files import PathLike
 from tailwise.keywords import DataKeywords
@@ -35,7 +36,8 @@ def inspect(
     """
     shots = resolve({"shots": shots}).shots
     outputs = None if out is None else _outputs(Path(out), data, overwrite)
-    manifest = read_training_data(data, data_options(options))
+    labelled = read_if_labels_file(data, reading := data_options(options))
+    manifest = with_classes(labelled, data) if labelled else read_training_data(data, reading)
     diagnosis = diagnose(manifest, shots, burst_warning(manifest.used("train")))
     diagnosis["shortcuts"] = [one.described() for one in find_shortcuts(manifest.used("train"))]
     if outputs:

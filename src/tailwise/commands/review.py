@@ -119,6 +119,8 @@ def served(
         ending.callback(stopped.set)
         retrainer.keep_warm()
         reading.join(_SECONDS_FOR_POOL)
+        while reading.is_alive() and not len(reader.collection):  # no queue can be made of nothing
+            reading.join(0.1)
         if names:
             searching.start()
         with serving(app, listener):

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from tailwise.config import DataOptions
@@ -61,15 +61,27 @@ def with_classes(manifest: ReadManifest, data: Data) -> Manifest:
     return manifest
 
 
-def read_test_data(data: Data, options: DataOptions, classes: Collection[str]) -> PartToScore:
-    """The part of DATA to score a model on: its test split, else its val split, else all of it."""
-    manifest, reader = _listed(data, options)
+def read_test_data(
+    data: Data,
+    options: DataOptions,
+    classes: Collection[str],
+    renamed: Mapping[str, str] = {},
+    scanned: ReadManifest | None = None,
+) -> PartToScore:
+    """The part of DATA to score a model on: its test split, else its val split, else all of it.
+
+    `renamed` has the model's names for DATA's classes. `scanned` is DATA, if it has been read.
+    """
+    manifest, reader = (scanned, None) if scanned else _listed(data, options)
+    for entry in manifest.entries:
+        entry.label = renamed.get(entry.label, entry.label)
     split = next((s for s in ("test", "val") if manifest.used(s)), "train")
     if unsplit := split == "train":
         for entry in manifest.entries:
             entry.split = split = "test"
     # The training part is read too, so that a copy of it is left out as it was in the run.
-    _check(manifest, reader, data)
+    if reader:
+        _check(manifest, reader, data)
     _skip_unscorable(manifest, classes)
     manifest.entries = [entry for entry in manifest.entries if entry.split == split]
     announce_contents(manifest)

@@ -71,6 +71,7 @@ class PoolReader:
         self.first_failure, self._own = "", list[str]()
         self._step = 1 + self.total // (_FIRST_READ + 1)
         self._contents = {content for e in entries for content in (e.digest, e.pixel_digest)} - {""}
+        self._added: set[int] = set()  # hashes of pixels, so that copies are offered once
         self._test_paths = {entry.path for entry in entries if entry.split == "test"}
         trained = {entry.group for entry in entries if entry.split != "test"}
         self._test_groups = {entry.group for entry in entries} - trained - {""}
@@ -136,6 +137,7 @@ class PoolReader:
             if len(self.collection) > grouped:
                 self.collection.regroup(captures)
             self.total = self.seen
+        self._added.clear()
 
     def warn_of_failures(self) -> None:
         if self.unreadable:
@@ -164,7 +166,6 @@ class PoolReader:
         self._own += wanted
         for chunk in extract(self.encoder, jobs):
             self._add(chunk)
-            self._contents |= set(chunk.digests) - {""}
 
     def _add(self, chunk: Chunk[tuple[Entry, int]]) -> int:
         """Return how many were new."""
@@ -178,7 +179,11 @@ class PoolReader:
     def _is_new(self, entry: Entry) -> bool:
         tested = entry.path in self._test_paths or entry.group in self._test_groups
         known = not self._contents.isdisjoint((entry.digest, entry.pixel_digest))
-        return not (tested or known or entry.reason)
+        content = hash(entry.pixel_digest or entry.digest)
+        if tested or known or entry.reason or content in self._added:
+            return False
+        self._added.add(content)
+        return True
 
     def _listed(self) -> Iterator[tuple[str, dict[str, Any]]]:
         if self._pool:  # a folder may have grown since it was counted

@@ -24,6 +24,7 @@ from tailwise.prediction.whole_frames import check_boxes
 from tailwise.runs import run_folder
 from tailwise.runs.outputs import check_outside
 from tailwise.runs.run import Run, options_given
+from tailwise.shell import command_line
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,12 @@ class Project:
             raise TailwiseError(
                 f"The images that {self.run.path} was trained on have moved or changed. Put them "
                 "back, or train again from where they are now."
+            )
+        if len(images) < 2 and not self.pool:
+            again = command_line(["tailwise", "review", self.run.path, "THEIR_FOLDER"])
+            raise TailwiseError(
+                f"The images that {self.run.path} was trained on have moved. To find them again, "
+                f"run: {again}"
             )
         found = [replace(entry) for entry in images.entries]
         scan(found, decoded_later=True, quiet=True)

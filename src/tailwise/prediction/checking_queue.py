@@ -50,9 +50,9 @@ class CheckingQueue:
         predictor = Predictor(run.model(), None, device)
         model, names = predictor.model, dict[str, int]()
         numbers = {name: number for number, name in enumerate(model.classes)}
-        options = PredictOptions(labels=NONE, gap=gap)
+        options = PredictOptions(gap=gap)
         locations, rows, ranks = [], [], RANKS[: len(model.classes)]
-        with InputAnswers(run, predictor, pool, options, grouped=True) as answers:
+        with InputAnswers(None, predictor, pool, options, grouped=True) as answers:
             for place, (job, record) in enumerate(answers.images()):
                 if record["status"] == "ok":
                     unit = names.setdefault(record["group"], len(names))

@@ -13,10 +13,12 @@ from tailwise.collection.features.extraction import Chunk
 from tailwise.collection.labels.decisions import Decision
 from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.collection.labels.matcher import Files, Matcher, keys_of
+from tailwise.collection.labels.renames import names_since
 from tailwise.config import NONE, DataOptions
 from tailwise.data.manifest import Entry
 from tailwise.errors import TailwiseError
 from tailwise.files import PathLike
+from tailwise.model.model import Model
 from tailwise.prediction.stream import Job
 from tailwise.runs.run import Run
 
@@ -39,6 +41,27 @@ def labels_for(run: Run, given: PathLike | None, reading: DataOptions) -> Labels
         )
     root = reading.root if given else ""  # the run's own labels are not about this input's folder
     return run.labels_file(path, reading.encoding, root)
+
+
+def with_present_names(run: Run, labels: LabelsFile | None) -> Model:
+    """Return the run's model under the names that the labels file has given its classes since."""
+    model = run.model()
+    if not (labels and run.has_config and labels.renamings() != run.renamings):
+        return model
+    renamed = labels.renamed()
+    in_data = {entry.data_label or entry.label for entry in run.entries if entry.origin != "added"}
+    present = {renamed.get(name, name) for name in in_data} | {d.label for d in labels.read()}
+    since = names_since(labels.renamings(), len(run.renamings), present)
+    names = {name: since.get(name, name) for name in model.classes}
+    if len(set(names.values())) < len(names):
+        raise TailwiseError(
+            f"{labels.path} has merged classes that this model still tells apart. Train it again, "
+            "or give --labels none for the model's own answers."
+        )
+    if taxonomy := model.taxonomy:
+        taxonomy = replace(taxonomy, lineages={names[c]: t for c, t in taxonomy.lineages.items()})
+    background = model.background and names[model.background]
+    return replace(model, classes=[*names.values()], taxonomy=taxonomy, background=background)
 
 
 class Checks:

@@ -10,6 +10,7 @@ import numpy as np
 from tailwise import console
 from tailwise.answers.records import FIELDS, Record
 from tailwise.collection.grouping.finder import BurstFinder
+from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.config import NONE
 from tailwise.data.capture.index import CaptureIndex, Shot
 from tailwise.data.capture.times import time_cell
@@ -17,7 +18,7 @@ from tailwise.data.inputs import Inputs
 from tailwise.data.paths.locations import clip_of
 from tailwise.errors import TailwiseError
 from tailwise.model.classifier import HeldOut
-from tailwise.prediction.checks import CHECK_FIELDS, Checks, labels_for, with_check
+from tailwise.prediction.checks import CHECK_FIELDS, Checks, with_check
 from tailwise.prediction.drift_watch import DriftWatch
 from tailwise.prediction.options import PredictOptions
 from tailwise.prediction.predictor import Predictor
@@ -28,7 +29,6 @@ from tailwise.prediction.visits.input_units import Units, find_units, watched
 from tailwise.prediction.whole_frames import check_boxes, needs_a_box
 from tailwise.prediction.writers.camtrap_dp import DEPLOYMENT
 from tailwise.prediction.writers.timelapse import timelapse_fields
-from tailwise.runs.run import Run
 
 
 class InputAnswers(ExitStack):
@@ -36,7 +36,7 @@ class InputAnswers(ExitStack):
 
     def __init__(
         self,
-        run: Run,
+        labels: LabelsFile | None,
         predictor: Predictor,
         listing: Inputs,
         options: PredictOptions,
@@ -52,7 +52,6 @@ class InputAnswers(ExitStack):
         self.discarding = self.answering.discarding
         self._for_timelapse = options.format == "timelapse"
         self.drift = DriftWatch(model, predictor.encoder.widths[-1])
-        labels = labels_for(run, options.labels, reading)
         self.labels, self.checks = labels, Checks(labels.read()) if labels else None
         self.classes = [
             *dict.fromkeys(model.classes + (self.checks.classes if self.checks else []))

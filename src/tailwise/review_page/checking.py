@@ -63,7 +63,7 @@ class Checking:
         order, sizes = queue.order(closed), np.bincount(queue.units)
         if len(order) and sizes[order[0]] > 1:
             frames, visit = _visit(answers, int(order[0]), closed)
-            visit["answers"] = [shelf.advisor.now.renamed.get(n, n) for n in visit["answers"]]
+            visit["answers"] = [shelf.answer_names.get(n, n) for n in visit["answers"]]
             groups = [shelf.group(None, {}, [], "") | {"items": _items(shelf, answers, frames)}]
         else:
             lone = takewhile(lambda unit: sizes[unit] == 1, order[:PICKS].tolist())
@@ -170,7 +170,7 @@ def _items(shelf: Shelf, answers: _Answers, places: Sequence[int]) -> list[Json]
 
 
 def _guesses(shelf: Shelf, answers: _Answers, place: int) -> list[Json]:
-    queue, renamed = answers.queue, shelf.advisor.now.renamed
+    queue, renamed = answers.queue, shelf.answer_names
     names = (queue.classes[number] for number in queue.guesses[place])
     return [
         {"name": renamed.get(name, name), "confidence": confidence}

@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from tailwise.collection.collection import Labels
 from tailwise.collection.labels.decisions import Decision
 from tailwise.collection.labels.labels_file import LabelsFile
+from tailwise.collection.labels.renames import names_since
 from tailwise.console import counted
 from tailwise.errors import TailwiseError
 from tailwise.labelling.advisor import Advisor
@@ -118,7 +119,7 @@ class LabelBook:
         with self._labels_lock:
             standing, new, refused, applied = self.standing(), [], 0, []
             labels = {number: standing[number].label for number in numbers if number in standing}
-            for number, change in zip(numbers, changes, strict=True):
+            for number, change in zip(numbers, map(self._up_to_date, changes), strict=True):
                 now = labels.get(number)
                 applied.append(now == change.was != change.label)
                 if not applied[-1]:
@@ -135,10 +136,29 @@ class LabelBook:
                 self._on_saved()
         return {"applied": applied, "refused": refused}
 
+    def answer_names(self) -> dict[str, str]:
+        """Return the present name of each class that was renamed since the model was trained."""
+        return self._names_since(len(self.run.opened.renamings) if self.run.opened else 0)
+
+    def _names_since(self, known: int | None) -> dict[str, str]:
+        with self._labels_lock:
+            if known in (None, len(renamings := self.file.renamings())):
+                return {}
+            return names_since(renamings, known or 0, self._classes())
+
+    def _up_to_date(self, change: Change) -> Change:
+        """A tab that has missed a renaming must not bring the old name back."""
+        names = self._names_since(change.renamings)
+        label, was = (name and names.get(name, name) for name in (change.label, change.was))
+        return change._replace(label=label, was=was)
+
+    def _classes(self) -> set[str]:
+        return {one["name"] for one in self._tally()["classes"]}
+
     def rename(self, old: str, new: str | None) -> None:
         """Give a class another name, which merges it with any class of that name. None undoes."""
         with self._labels_lock:
-            if new is not None and old not in (one["name"] for one in self._tally()["classes"]):
+            if new is not None and old not in self._classes():
                 raise HTTPException(400, f"There is no class '{old}' any more.")
             if old != new:
                 self.file.append([Decision("", new, renames=old)])
@@ -169,6 +189,7 @@ class LabelBook:
                 "labelled": len(now.decided) + len(now.unplaced),
                 "unlisted": len(unlisted),
                 "renamed": [*now.renamed.items()],
+                "renamings": len(self.file.renamings()),
                 "lost": len(now.unplaced) - len(unlisted),
             }
             tally = self.run.tally.under([*unlisted, *now.decided.values()], now.renamed)

@@ -18,6 +18,7 @@ class Change(NamedTuple):
     label: str | None  # as in a labels file's decision
     was: str | None  # what the tab believes that it replaces
     why: str
+    renamings: int | None = None  # how many of them the tab had heard of
 
 
 def field(asked: Any, name: str, kind: Any, default: Any = None) -> Any:
@@ -32,7 +33,13 @@ def texts(asked: Json, name: str) -> list[str]:
 
 def changes_in(asked: Json) -> list[Change]:
     return [
-        Change(field(one, "id", str), label_in(one, "label"), label_in(one, "was"), _why(one))
+        Change(
+            field(one, "id", str),
+            label_in(one, "label"),
+            label_in(one, "was"),
+            _why(one),
+            field(one, "renamings", int | None),
+        )
         for one in field(asked, "changes", list)
     ]
 

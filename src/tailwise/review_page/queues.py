@@ -38,11 +38,24 @@ def _groups(book: LabelBook, searching: Searching, asked: Json, passed: set[int]
             clusters = islice(advisor.first.unnamed(_OF_A_CLUSTER, passed), _CLUSTERS)
             groups, taken = shelf.as_suggested(drawn), _why(drawn)
             others = (([row for row in rows if row not in taken], size) for rows, size in clusters)
-            return groups + [shelf.cluster(rows, size) for rows, size in others if rows]
+            groups += [shelf.cluster(rows, size) for rows, size in others if rows]
+            if groups or advisor.can_classify:
+                return groups
+            # No other queue can offer anything until a second class is found.
+            picks = advisor.suggest(_CLUSTERS, passed) or advisor.leftovers(_CLUSTERS, passed)
+            return [
+                shelf.group(None, _why([one]), [], "") | {"title": "No label yet"} for one in picks
+            ]
         case "names":
             # Every name gets its turn, since the smallest classes come first.
-            names = sorted(searching.names, key=lambda name: advisor.counts.get(name, 0))
-            picks = searching.picks(names, PICKS, passed)
+            gone = {
+                old: new for old, new in advisor.now.renamed.items() if not advisor.counts.get(old)
+            }
+            names = sorted(searching.names, key=lambda n: advisor.counts.get(gone.get(n, n), 0))
+            picks = [
+                pick._replace(suggested=gone.get(pick.suggested, pick.suggested))
+                for pick in searching.picks(names, PICKS, passed)
+            ]
             return shelf.as_suggested([*advisor.overdue(_DRAWN, passed), *picks] if picks else [])
         case "search":
             picks = searching.picks([text := field(asked, "text", str)], PICKS, passed)
@@ -52,10 +65,10 @@ def _groups(book: LabelBook, searching: Searching, asked: Json, passed: set[int]
             shelf.strange = {pick.number for pick in picks if pick.strange}
             return shelf.as_suggested(picks)
         case "doubtful":
-            doubts = book.run.doubts
+            doubts, now = book.run.doubts, shelf.answer_names
             numbers = book.collection.find([entry for entry, _ in doubts])
             of_run = {
-                n: (e.label, answer)
+                n: (now.get(e.label, e.label), now.get(answer, answer))
                 for n, (e, answer) in zip(numbers, doubts, strict=True)
                 if n >= 0
             }
@@ -119,6 +132,7 @@ class Shelf:
 
     def __init__(self, book: LabelBook) -> None:
         self._book, self.advisor, self.standing = book, book.advisor(), book.standing()
+        self.answer_names = book.answer_names()
         self._ranks: dict[int, int] = {}  # the order in which the advisor gave the images
         self.strange: set[int] = set()  # under a class, although they may be of a new one
         self.rivals: dict[int, str] = {}  # the class that an image is doubted in favour of

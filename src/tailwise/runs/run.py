@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tailwise.collection.labels.labels_file import LabelsFile
+from tailwise.collection.labels.renames import Renaming
 from tailwise.config import Options, checked_options, read_recipe, stored_options, with_paths
 from tailwise.data.groups.group_rule import GroupRule
 from tailwise.data.manifest import Entry
@@ -108,6 +109,12 @@ class Run:
         """The shortcuts that training found. A model file by itself knows of none."""
         is_scored = (self.files / run_folder.METRICS).is_file()
         return list(self.metrics.get("shortcuts", ())) if is_scored else []
+
+    @property
+    def renamings(self) -> list[Renaming]:
+        """Those of its labels file that the model has learnt."""
+        labels = self.metrics.get("labels") if (self.files / run_folder.METRICS).is_file() else None
+        return [(old, new) for old, new in (labels or {}).get("renamings", ())]
 
     @cached_property
     def history(self) -> list[dict[str, Any]]:

@@ -8,12 +8,12 @@ from typing import Any
 
 from tailwise import console
 from tailwise.collection.labels.amending import apply_labels
+from tailwise.collection.labels.as_data import is_labels_file, labelled_images
 from tailwise.collection.labels.decisions import Decision
-from tailwise.collection.labels.labels_file import LabelsFile
+from tailwise.collection.labels.renames import names_after, renamings_in
 from tailwise.config import NONE, DataOptions, flag, resolve
-from tailwise.data.audit.account import ReadManifest
 from tailwise.data.audit.diagnosis import diagnose
-from tailwise.data.manifest import Manifest
+from tailwise.data.manifest import Manifest, clean_text
 from tailwise.data.origin import Data, describe, is_first_process
 from tailwise.data.reading import read_training_data, with_classes
 from tailwise.data.taxonomy.taxonomy_table import taxonomy_for
@@ -81,23 +81,23 @@ def _read(
     # Resuming compares the usable images with the earlier ones before any is decoded again.
     decoded_later = options.mode == "frozen" and not compared
     if from_labels:
-        amend(empty := ReadManifest([], read_as="labels of a pool", groups_read="no groups"))
-        if groups := {entry.group for entry in empty.used()} - {""}:
-            empty.groups_read = console.counted(len(groups), "group")
-        manifest = with_classes(empty, data)
+        manifest = with_classes(labelled_images(amend), data)
     else:
         manifest = read_training_data(data, options, amend, decoded_later=decoded_later)
-    background_among([*manifest.class_counts()], options.background)  # refuses a wrong one now
-    taxonomy = taxonomy_for(manifest, options)
+    classes, renamed = [*manifest.class_counts()], names_after(renamings_in(rows))
+    if (background := clean_text(options.background)) in renamed.keys() - classes:
+        options = replace(options, background=renamed[background])
+    background_among(classes, options.background)  # refuses a wrong one now
+    taxonomy = taxonomy_for(manifest, options, renamed)
     return Setup(describe(data), given, options, manifest, taxonomy=taxonomy, label_rows=rows)
 
 
 def _is_labels_file(data: Data, given: dict[str, Any]) -> bool:
     """Tell whether DATA is what the page or `suggest` wrote, and no other labels lie over it."""
-    path = describe(data)
-    if not (os.path.isabs(path) and Path(path).is_relative_to(given.get("labels") or path)):
-        return False
-    return LabelsFile(path, given.get("encoding", "")).is_ours()
+    if not (labels := given.get("labels")):
+        return is_labels_file(data, resolve(given))
+    reading = DataOptions(encoding=given.get("encoding", ""))
+    return Path(describe(data)).is_relative_to(labels) and is_labels_file(data, reading)
 
 
 def describe_data(setup: Setup) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from tailwise.collection.labels.decisions import Decision
 from tailwise.collection.labels.fair_sample import mark_drawn
 from tailwise.collection.labels.labels_file import LabelsFile
 from tailwise.collection.labels.matcher import Matcher, keys_of
-from tailwise.collection.labels.renames import apply_renames, renamed_in_data
+from tailwise.collection.labels.renames import apply_renames, renamed_in_data, renamings_in
 from tailwise.config import Options
 from tailwise.console import counted, some_of
 from tailwise.data.audit.scan import scan
@@ -77,7 +77,7 @@ def apply_labels(
             f"DATA has changed the label of {counted(len(overruled), 'image')} since {file.path} "
             "gave one. DATA's label is the later, so it stands."
         )
-    if not decisions:
+    if not (decisions or names):
         manifest.warnings.append(f"{file.path} has no labels yet. Fill in its label column.")
 
     added, root = list(overlay.added.values()), str(file.path.parent)
@@ -106,6 +106,7 @@ def apply_labels(
         "test_changed": sum(entry.split == "test" for entry in changed + added),
         "new_classes": new,
         "renamed": renamed | {old: new for old, new in names.items() if old in given},
+        "renamings": renamings_in(rows),
     }
     return [replace(row, label=overruled.get(_row_of(row), row.label)) for row in rows]
 

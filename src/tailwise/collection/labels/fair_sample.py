@@ -19,8 +19,9 @@ def turn_of(digest: str) -> int:
 
 def mark_drawn(added: Iterable[Entry], decisions: Sequence[Decision]) -> None:
     """`decisions` are oldest first, and include those that have since been changed."""
-    drawn = [one for one in decisions if one.why == DRAWN and one.digest]
+    # By each image's first row, since correcting its label does not draw it again.
+    digests = dict.fromkeys(one.digest for one in decisions if one.why == DRAWN and one.digest)
     # The last draw was from the whole pool, even if earlier ones were made while it was read.
-    reached, digests = turn_of(drawn[-1].digest) if drawn else -1, {one.digest for one in drawn}
+    reached = turn_of(next(reversed(digests))) if digests else -1
     for entry in added:
         entry.drawn = entry.digest in digests or turn_of(entry.digest) <= reached

@@ -13,7 +13,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from tailwise.collection.labels.decisions import TICK, UNDATED, Decision, RememberedRow, recalled
-from tailwise.collection.labels.renames import apply_renames
+from tailwise.collection.labels.renames import Renaming, apply_renames, names_after, renamings_in
 from tailwise.collection.labels.sheet import (
     COLUMNS,
     OLD_NAME,
@@ -42,8 +42,8 @@ class _Standing:
         self._tracker, self.latest = tracker, max((row.time for row in rows), default=UNDATED)
         self.decisions: dict[tuple[str, str], Decision] = {}
         self._digests = defaultdict[str, set[str]](set)
-        rows, self.renamed = apply_renames(rows)
-        rows = [row for row in rows if not row.renames]
+        self.renamings = renamings_in(rows)
+        rows = [row for row in apply_renames(rows)[0] if not row.renames]
         # A row that withdraws a label by its path alone cannot follow the picture elsewhere.
         withdrawn = {r.path: n for n, r in enumerate(rows) if r.by_path and not r.label}
         self.extend(
@@ -90,9 +90,13 @@ class LabelsFile:
         with self._lock:
             return [*self._current().decisions.values()]
 
+    def renamings(self) -> list[Renaming]:
+        """Return them oldest first, with the ones that were withdrawn."""
+        return self._current().renamings
+
     def renamed(self) -> dict[str, str]:
         """Return the present name of each class that has been given another."""
-        return self._current().renamed
+        return names_after(self.renamings())
 
     def revision(self) -> Hashable:
         """Return a value that changes whenever the decisions may have."""

@@ -2,12 +2,35 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from tailwise.collection.labels.decisions import Decision
 from tailwise.data.manifest import Entry, Manifest, clean_text
+
+Renaming = tuple[str, str | None]  # a class and its new name; None withdraws its last renaming
+
+
+def renamings_in(rows: Iterable[Decision]) -> list[Renaming]:
+    return [(row.renames, row.label) for row in rows if row.renames]
+
+
+def names_after(renamings: Iterable[Renaming]) -> dict[str, str]:
+    """Return the name that each class has after these, which are oldest first, if it is another."""
+    return apply_renames([Decision("", new, renames=old) for old, new in renamings])[1]
+
+
+def names_since(
+    renamings: Sequence[Renaming], known: int, classes: Container[str | None]
+) -> dict[str, str]:
+    """Translate the names of a model or a tab that knows only the first `known` renamings.
+
+    `classes` are the present ones.
+    """
+    standing, given = names_after(renamings), names_after(renamings[:known])
+    undone = {new: old for old, new in given.items() if old not in standing and new not in classes}
+    return undone | names_after(renamings[known:])
 
 
 def apply_renames(rows: Sequence[Decision]) -> tuple[list[Decision], dict[str, str]]:

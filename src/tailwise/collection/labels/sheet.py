@@ -151,8 +151,12 @@ def row_of(decision: Decision, folder: Path) -> dict[str, str]:
 
 
 def is_our_table(file: Path, encoding: str) -> bool:
-    """Tell a table that the page or `suggest` wrote, however it was saved since, from any other."""
+    """Tell a table that the page or `suggest` wrote, however it was saved since, from any other.
+
+    One that has been given splits is another, since a labels file would train on its test images.
+    """
     with suppress(TailwiseError, OSError):
         columns = set(map(plain, Table(file, encoding, _ROLES).columns))
-        return {"path", "label", "digest"} <= columns and bool({"action", "suggested"} & columns)
+        if {"path", "label", "digest"} <= columns and "split" not in columns:
+            return bool({"action", "suggested"} & columns)
     return False

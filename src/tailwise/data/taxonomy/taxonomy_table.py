@@ -1,7 +1,7 @@
 """The hierarchy that --taxonomy asks for: from a table, or from the classes' own names."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from tailwise.config import FROM_NAMES, NONE, Options
@@ -9,7 +9,7 @@ from tailwise.console import some_of, warn
 from tailwise.data.audit.account import ReadManifest, announce_once
 from tailwise.data.manifest import Manifest, clean_text
 from tailwise.data.tables.text_tables import LABEL_NAMES, Role, Table
-from tailwise.data.taxonomy.tree import Taxonomy, lineages_in_names, words_of
+from tailwise.data.taxonomy.tree import Lineages, Taxonomy, lineages_in_names, words_of
 from tailwise.errors import TailwiseError
 
 _NO_RANK = re.compile(r"note|remark|comment|author|common|vernacular", re.IGNORECASE)
@@ -26,19 +26,30 @@ _LAYOUT = "Give it a column called class, and then one for each rank, such as ge
 Rows = list[dict[str, str]]
 
 
-def taxonomy_for(manifest: Manifest, options: Options) -> Taxonomy | None:
-    """With no --taxonomy, whatever DATA itself says."""
+def taxonomy_for(
+    manifest: Manifest, options: Options, renamed: Mapping[str, str] = {}
+) -> Taxonomy | None:
+    """With no --taxonomy, whatever DATA itself says. `renamed` has the classes' present names."""
     classes, asked = list(manifest.class_counts()), options.taxonomy
     if not asked and isinstance(manifest, ReadManifest):
-        return Taxonomy.found(manifest.lineages, classes)
+        return Taxonomy.found(_inherited(manifest.lineages, renamed), classes)
     if asked in ("", NONE):
         return None
     if asked == FROM_NAMES:
         return taxonomy_of_names(classes)
     # A class that was named in the review page must not stop the page from retraining.
-    return read_taxonomy(
-        Path(asked), options.encoding, classes, manifest.amendments.get("new_classes", ())
-    )
+    new = manifest.amendments.get("new_classes", ())
+    return read_taxonomy(Path(asked), options.encoding, classes, new, renamed)
+
+
+def _inherited(lineages: Lineages, renamed: Mapping[str, str]) -> Lineages:
+    """A new name that has no lineage takes the taxa that its earlier names agree on."""
+    inherited: dict[str, dict[str, str]] = {}
+    for old, new in renamed.items():
+        if old in lineages:
+            shared = inherited.get(new, lineages[old])
+            inherited[new] = {r: t * (t == lineages[old].get(r)) for r, t in shared.items()}
+    return {**inherited, **lineages}
 
 
 def taxonomy_of_names(classes: Sequence[str]) -> Taxonomy:
@@ -52,14 +63,18 @@ def taxonomy_of_names(classes: Sequence[str]) -> Taxonomy:
 
 
 def read_taxonomy(
-    path: Path, encoding: str, classes: Sequence[str], optional: Collection[str] = ()
+    path: Path,
+    encoding: str,
+    classes: Sequence[str],
+    optional: Collection[str] = (),
+    renamed: Mapping[str, str] = {},
 ) -> Taxonomy:
     """The table may have other classes too. Those in `optional` need no row."""
     if not path.is_file():
         raise TailwiseError(f"--taxonomy {path} is not a file. Give a table, or the word names.")
     table = Table(path, encoding, {"class": Role((*LABEL_NAMES, "scientificname"), _LAYOUT)})
     rows = [{column: clean_text(cell) for column, cell in row.items()} for row in table]
-    own = _class_column(table, rows, classes)
+    own = _class_column(table, rows, [*classes, *renamed])
     gaps = _GAPS - {"na"} if table.quotes_text else _GAPS
     for row in rows:
         row |= {c: "" for c, cell in row.items() if c != own and cell.casefold() in gaps}
@@ -79,14 +94,15 @@ def read_taxonomy(
     spelt: dict[tuple[str, ...], list[dict[str, str]]] = {}
     for row in rows:
         spelt.setdefault(tuple(words_of(row[own])), []).append(row)
-    lineages: dict[str, dict[str, str]] = {}
-    for name in classes:
+    listed: dict[str, dict[str, str]] = {}
+    for name in [*classes, *renamed]:
         for row in spelt.get(tuple(words_of(name)), ()):
             lineage = {rank: row[column] for rank, column in ranks.items()}
             if row[own] != name and name in exact:
                 continue
-            if lineages.setdefault(name, lineage) != lineage:
+            if listed.setdefault(name, lineage) != lineage:
                 raise TailwiseError(f"{path} has rows for '{name}' that disagree. Keep one.")
+    lineages = _inherited(listed, renamed)
     missing = [name for name in classes if name not in lineages]
     if needed := [name for name in missing if name not in optional]:
         raise TailwiseError(

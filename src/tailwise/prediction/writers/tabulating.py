@@ -14,6 +14,7 @@ from tailwise.answers.records import RANKS, Prediction, Record
 from tailwise.data.inputs import Inputs
 from tailwise.data.paths.locations import clip_of
 from tailwise.files import PathLike
+from tailwise.prediction.checks import labels_for, with_present_names
 from tailwise.prediction.input_answers import InputAnswers
 from tailwise.prediction.options import PredictOptions
 from tailwise.prediction.predictor import Predictor
@@ -53,10 +54,10 @@ class PredictRequest:
 def tabulate(order: PredictRequest, engine: "Engine | None" = None) -> Summary | Predictions:
     """Every process computes features into the store. The first then answers, and alone writes."""
     run, options, listing = Run(order.run), order.options, order.listing
-    predictor = Predictor(
-        run.model(), options.precision, str(engine.device if engine else options.device)
-    )
-    answers = InputAnswers(run, predictor, listing, options)
+    labels = labels_for(run, options.labels, listing.options)
+    device = str(engine.device if engine else options.device)
+    predictor = Predictor(with_present_names(run, labels), options.precision, device)
+    answers = InputAnswers(labels, predictor, listing, options)
     held_out = None
     if options.counts or (answers.answering.prior.pending and predictor.model.held_out):
         held_out = held_out_of(predictor.model, "--counts", answers.groups is not None)

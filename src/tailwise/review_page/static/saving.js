@@ -15,7 +15,8 @@ export const allSaved = () => sending;
 export function save(changes) {
   if (!changes.length) return;
   store.outbox.push(changes);
-  sending = sending.then(() => deliver(changes));
+  const { renamings } = store.server; // by which the server knows what these names meant
+  sending = sending.then(() => deliver(changes, renamings));
   emit("marks");
 }
 
@@ -26,9 +27,9 @@ export function reverse(changes) {
   return own;
 }
 
-async function deliver(batch) {
+async function deliver(batch, renamings) {
   const due = batch.filter(({ undoes }) => !undoes || undoes.applied);
-  const changes = due.map(({ item, label, was }) => ({ id: item.id, label, was, why: item.why }));
+  const changes = due.map(({ item, label, was }) => ({ id: item.id, label, was, why: item.why, renamings }));
   while (store.outbox[0] === batch) {
     try {
       const { applied, refused, state } = await ask("labels", { changes, watched: watched() });

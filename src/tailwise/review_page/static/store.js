@@ -72,8 +72,7 @@ export function heard(state) {
   const names = new Set(state.classes?.map(({ name }) => name));
   const vanished = state.classes && store.classes.some(({ name }) => !names.has(name));
   const renamed =
-    store.server &&
-    (String(state.renamed) !== String(store.server.renamed) || (vanished && state.model !== store.server.model));
+    store.server && (state.renamings !== store.server.renamings || (vanished && state.model !== store.server.model));
   if (state.classes) store.classes = state.classes;
   store.server = state;
   if (learn(Object.entries(state.saved))) emit("marks");
