@@ -4,8 +4,11 @@ from helpers import read_rows
 from review_browsing import press, reviewing, screen
 from review_site import Site
 
+from tailwise.commands.review import served
+from tailwise.config import DataOptions
 from tailwise.data.tables.spreadsheet import write_csv
 from tailwise.labelling.advisor import Pick
+from tailwise.labelling.project import Project
 from tailwise.review_page.searching import Searching
 
 
@@ -57,7 +60,9 @@ def test_the_runs_doubts_follow_a_renaming(site):
 
 
 def test_the_queue_by_name_follows_a_renaming(site, monkeypatch):
-    monkeypatch.setattr(Searching, "picks", lambda *_: [Pick(70, "cat", 0.0, "")])
-    with site.served():
+    monkeypatch.setattr(Searching, "picks", lambda *_: [Pick(0, "cat", 0.0, "")])
+    monkeypatch.setattr(Searching, "start", lambda _: None)
+    project = Project.open(site.run, site.pool, DataOptions())
+    with served(project, None, 0, "cpu", names=["cat"]) as (site.link, _):
         rename(site, "cat", "Cat")
         assert [group["label"] for group in site.ask("queue", kind="names")["groups"]] == ["Cat"]

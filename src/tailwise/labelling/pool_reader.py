@@ -71,7 +71,7 @@ class PoolReader:
         self.first_failure, self._own = "", list[str]()
         self._step = 1 + self.total // (_FIRST_READ + 1)
         self._contents = {content for e in entries for content in (e.digest, e.pixel_digest)} - {""}
-        self._added: set[int] = set()  # hashes of pixels, so that copies are offered once
+        self._added: set[int] = set()  # hashes of the files, so that copies are offered once
         self._test_paths = {entry.path for entry in entries if entry.split == "test"}
         trained = {entry.group for entry in entries if entry.split != "test"}
         self._test_groups = {entry.group for entry in entries} - trained - {""}
@@ -179,10 +179,9 @@ class PoolReader:
     def _is_new(self, entry: Entry) -> bool:
         tested = entry.path in self._test_paths or entry.group in self._test_groups
         known = not self._contents.isdisjoint((entry.digest, entry.pixel_digest))
-        content = hash(entry.pixel_digest or entry.digest)
-        if tested or known or entry.reason or content in self._added:
+        if tested or known or entry.reason or hash(entry.digest) in self._added:
             return False
-        self._added.add(content)
+        self._added.add(hash(entry.digest))
         return True
 
     def _listed(self) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -47,15 +47,12 @@ def _groups(book: LabelBook, searching: Searching, asked: Json, passed: set[int]
                 shelf.group(None, _why([one]), [], "") | {"title": "No label yet"} for one in picks
             ]
         case "names":
+            renamed, counts = advisor.now.renamed, advisor.counts
+            now = {n: n if counts.get(n) else renamed.get(n, n) for n in searching.names}
             # Every name gets its turn, since the smallest classes come first.
-            gone = {
-                old: new for old, new in advisor.now.renamed.items() if not advisor.counts.get(old)
-            }
-            names = sorted(searching.names, key=lambda n: advisor.counts.get(gone.get(n, n), 0))
-            picks = [
-                pick._replace(suggested=gone.get(pick.suggested, pick.suggested))
-                for pick in searching.picks(names, PICKS, passed)
-            ]
+            names = sorted(now, key=lambda name: counts.get(now[name], 0))
+            picks = searching.picks(names, PICKS, passed)
+            picks = [pick._replace(suggested=now[pick.suggested]) for pick in picks]
             return shelf.as_suggested([*advisor.overdue(_DRAWN, passed), *picks] if picks else [])
         case "search":
             picks = searching.picks([text := field(asked, "text", str)], PICKS, passed)
