@@ -159,3 +159,24 @@ def test_predict_gives_a_class_one_name_before_and_after_retraining(home):
     rename(home, "bee", "ant")
     with pytest.raises(tailwise.TailwiseError, match="has merged classes"):
         answers()
+
+
+def test_a_new_table_is_later_than_a_renaming_that_the_run_has_read(home):
+    def added():
+        trained(home)
+        rows = read_rows(home / "run/manifest.csv")
+        return [row["label"] for row in rows if row["origin"] == "added"]
+
+    (home / "labels.csv").mkdir()
+    label(home, "pool/2-0.png", "dog")
+    rename(home, "dog", "wolf")
+    assert added() == ["wolf"]
+    (home / "labels.csv/round-2.csv").write_text("path,label\n../pool/2-1.png,dog\n")
+    assert added() == added() == ["wolf", "dog"]
+
+
+def test_a_renaming_that_was_typed_keeps_its_place(home):
+    (home / "labels.csv").write_text(
+        "path,label,action,old_name\npool/2-0.png,dog,,\n,wolf,rename,dog\npool/2-1.png,dog,,\n"
+    )
+    assert trained(home) == trained(home) >= {("pool", "wolf"), ("pool", "dog")}

@@ -54,11 +54,11 @@ def recalled(rows: Sequence[Decision], memory: Sequence[RememberedRow]) -> Itera
     now = {path: identity.digest for path, identity in identities(strays).items()}
     later = max((time_of(old["time"]) + TICK for old in memory), default=UNDATED)
     for row in rows:
-        digest = row.digest or digests.get((row.written, row.path)) or now.get(row.path)
-        if digest and (same := waiting.get((row.written, digest))):
+        digest = row.digest or digests.get((row.written, row.path)) or now.get(row.path, "")
+        if (digest or row.renames) and (same := waiting.get((row.written, digest))):
             old = same.popleft()
             time = row.time if row.is_dated else time_of(old["time"])
-            if row.label:
+            if row.label and not row.renames:
                 row = replace(row, label=old["label"], digest=digest)
             yield replace(row, time=time, is_new=False)
         else:
@@ -66,9 +66,8 @@ def recalled(rows: Sequence[Decision], memory: Sequence[RememberedRow]) -> Itera
 
 
 def remember(file: Path, rows: Sequence[Decision]) -> None:
-    """`rows` are oldest first. Renamings are not remembered, so that they can be undone."""
-    rows = [row for row in rows if not row.renames]
-    found = identities([row.path for row in rows if not row.digest])
+    """`rows` are oldest first, under the names that they had before later renamings."""
+    found = identities([row.path for row in rows if not (row.digest or row.renames)])
     cells, time = [], UNDATED
     for row in rows:
         time = max(row.time, time + TICK)

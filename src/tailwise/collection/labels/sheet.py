@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -83,8 +84,8 @@ class Sheet:
             undone, time = action == _UNDO and not label, time_of(row.get("time", ""))
             if (old := clean_text(row.get(OLD_NAME, ""))) and not row["path"].strip():
                 if undone or (label and action == _RENAME):
-                    dated = time != UNDATED
-                    yield Decision("", label or None, renames=old, time=time, is_dated=dated)
+                    renaming = Decision("", label or None, renames=old, written=f"{old}/{label}")
+                    yield replace(renaming, time=time, is_dated=time != UNDATED)
                 continue
             left_out = row["path"].strip() and ("suggested" not in row or action == _LEAVE_OUT)
             if label or undone or left_out:
