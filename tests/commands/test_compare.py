@@ -14,7 +14,7 @@ def test_the_default_methods(cli, data, tmp_path):
     assert status == 0
     assert {row["method"] for row in rows} == set(DEFAULT_METHODS)
     assert all(row["method"] in out and row["seeds"] == "2" and row["ece"] for row in rows)
-    assert "within noise" in (tmp_path / "comparison.html").read_text()
+    assert "tied for the highest score" in (tmp_path / "comparison.html").read_text()
 
 
 def test_a_trial_is_what_train_gives_and_is_done_once(cli, data, run, tmp_path):

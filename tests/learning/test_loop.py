@@ -56,7 +56,9 @@ def test_from_scratch_learns_and_holds_out_every_class(data, tmp_path):
 
 
 def test_quick_epochs_share_checkpoints_and_lose_no_history(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: 0.0))
+    epochs = []  # each takes 0.4 s, and a checkpoint is due after a second
+    monkeypatch.setattr(loop.Objective, "end_epoch", lambda _: epochs.append(0.4))
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: sum(epochs)))
     options = {"backbone": "pixels", "image_size": 4, "epochs": 60, "tensorboard": True}
     saved, save = [], Journal.save
 
