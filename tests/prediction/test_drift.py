@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import picture, write_folder
@@ -83,3 +85,10 @@ def test_stored_features_and_a_tuned_backbone_are_judged_too(
     tailwise.train(data, tmp_path / "run", report=False, pooling=False, **options)
     for _ in range(2):
         assert tailwise.predict(tmp_path / "run", data / "test").summary["drift"]["found"] is False
+
+
+def test_another_precision_is_judged_by_appearance_alone(model):
+    as_if_int8 = replace(model.model, network=replace(model.model.network, precision="int8"))
+    other, clean = tailwise.Predictor(as_if_int8, "float32", "cpu"), frames(ant=60, bee=20)
+    assert drift_in(other, [*map(CHANGES["otherwise"], clean)])["found"] is False
+    assert drift_in(other, [*map(CHANGES["brightness"], clean)])["found"]

@@ -69,7 +69,7 @@ def fit_baseline(values: Floats, labels: Indices, units: Indices, classes: int) 
 def judge(baseline: Baseline, values: Floats, balanced_logits: Floats, bursts: Indices) -> Drift:
     """Compare the mean of the `monitored` values with that expected of the input's class mix."""
     posterior = softmax(balanced_logits + np.log(em_mix(balanced_logits)))
-    residuals = values - posterior @ baseline.means
+    residuals = values[:, : len(baseline.within)] - posterior @ baseline.means
     independent = len(values) ** 2 / np.square(np.bincount(bursts)).sum()
     variance = np.maximum(baseline.within, residuals.var(0)) / independent
     variance += np.square(posterior.mean(0)) @ baseline.errors
@@ -79,9 +79,9 @@ def judge(baseline: Baseline, values: Floats, balanced_logits: Floats, bursts: I
     limit = stdtrit(independent + 3, ndtr(_STANDARD_ERRORS))
     clear = np.abs(shift) > limit * np.sqrt(variance) + _TOLERANCE * np.sqrt(spread)
     changes = dict(_named(shift, clear))
-    scene = slice(len(MEASURES), None)
-    moved, by_chance = (np.mean(x[scene] / (spread[scene] + 1e-6)) for x in (shift**2, variance))
-    if not changes and moved > _SCENE_TOLERANCE**2 + _SCENE_NOISE * by_chance:
+    excess = (shift**2 - _SCENE_NOISE * variance) / (spread + 1e-6)
+    of_scene = excess[len(MEASURES) :]
+    if not changes and len(of_scene) and of_scene.mean() > _SCENE_TOLERANCE**2:
         changes = {"unlike them in what they show, or in how they were taken": "otherwise"}
     return Drift(
         found=bool(changes),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tailwise.arrays import Floats
+from tailwise.data.appearance import MEASURES
 
 _SCENE_COLUMNS = 64
 
@@ -17,6 +18,9 @@ class Baseline:
     errors: Floats  # classes x columns: the variance of each of those means
     within: Floats  # the variance of an image about its class's mean
     between: Floats  # the variance of the classes' means
+
+    def of_appearance(self) -> "Baseline":
+        return Baseline(*(part[..., : len(MEASURES)] for part in vars(self).values()))
 
 
 def monitored(appearance: Floats, scenes: Floats) -> Floats:

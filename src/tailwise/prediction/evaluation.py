@@ -74,6 +74,7 @@ class Contender:
             images = embed(
                 encoder := model_encoder(model, precision, device), entries, model.classes
             )
+            self.model = model.read_in(encoder.precision)
             if search:
                 self._searched = mark_near_copies(self.run, images, encoder)
         scores = OutOfFold.of(model.scorer, images)

@@ -77,6 +77,7 @@ class Predictor:
         self.model, self._options = model, options or AnswerOptions()
         self._usual = self.answering(self._options)
         self.encoder = model_encoder(model, precision, device)
+        self.model = model = model.read_in(self.encoder.precision)
         self._run, self._stamp = run, model_stamp(run) if run else None
         self._recent, self._has_seen_arrays = DriftWatch(model, self.encoder.widths[-1]), False
 

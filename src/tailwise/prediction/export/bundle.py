@@ -111,7 +111,7 @@ def runner_model(model: Model, encoder: Encoder) -> Model:
     others = encoder.views if isinstance(encoder, CascadeEncoder) else ()
     views = tuple(view._replace(network=_graph_only(view.network, own)) for view, own in others)
     network = _graph_only(model.network, backbone_of(encoder))
-    return replace(model, network=replace(network, views=views))
+    return replace(model.read_in(encoder.precision), network=replace(network, views=views))
 
 
 def _graph_only(network: Network, encoder: Encoder) -> Network:
