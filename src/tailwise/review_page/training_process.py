@@ -12,7 +12,7 @@ from tailwise.console import EVENTS
 from tailwise.process import WATCHED
 from tailwise.review_page.messages import Json
 
-_NICENESS = 10  # so that labelling stays quick
+_NICENESS = 3  # labelling stays quick, and other busy programs do not starve it
 _SECONDS_TO_STOP = 10
 
 
