@@ -58,3 +58,15 @@ def test_correcting_an_early_draw_keeps_the_fair_sample():
     entries = [Entry(digest, "ant", digest=digest) for digest in (early, chosen, late, other)]
     mark_drawn(entries, rows)
     assert [entry.drawn for entry in entries] == [True, True, True, False]
+
+
+def test_the_first_table_does_not_cling_to_later_runs(rows, tmp_path, capsys):
+    (labels := tmp_path / "labels").mkdir()
+    for start in (0, 1):
+        filled = [row | {"label": truth(row)} for row in rows[start::2]]
+        write_csv(labels / f"round-{start}.csv", [*rows[0]], filled)
+    train_only(labels / "round-0.csv", run := tmp_path / "run", **QUICK)
+    second = train_only(labels, tmp_path / "second", recipe=run / "config.toml")
+    replaced = train_only(labels, run, overwrite=True, **QUICK)
+    assert second["labels"]["added"] == replaced["labels"]["added"] == len(rows)
+    assert "not used" not in capsys.readouterr().err

@@ -262,4 +262,6 @@ def options_given(keywords: Mapping[str, Any], recipe: PathLike | None) -> dict[
     """The caller's, over the recipe's, with absolute paths."""
     run = run_behind(recipe)
     given = run.given if run else checked_options(read_recipe(recipe)) if recipe else {}
+    if run and run.is_from_labels:  # they were its DATA, and no part of the method
+        given = {name: value for name, value in given.items() if name != "labels"}
     return with_paths(given | checked_options(keywords), os.path.abspath)

@@ -59,7 +59,7 @@ def _read(
     if not resume and "labels" not in given:
         given = given | _labels_of(like, describe(data))
         if "labels" not in given and runs and is_first_process():
-            _warn_of_labels_left_behind(runs[0])
+            _warn_of_labels_left_behind(runs[0], describe(data))
     # A run that an earlier release began on such a table read it as any other.
     from_labels = _is_labels_file(data, given) and not (
         resume and replaced and not replaced.is_from_labels
@@ -132,8 +132,9 @@ def _labels_of(like: Run | None, data: str) -> dict[str, Any]:
     return {"labels": str(labels)}
 
 
-def _warn_of_labels_left_behind(replaced: Run) -> None:
-    if labels := replaced.newest_labels or replaced.saved_labels:
+def _warn_of_labels_left_behind(replaced: Run, data: str) -> None:
+    labels = replaced.newest_labels or replaced.saved_labels
+    if labels and not (labels.exists() and labels.is_relative_to(data) and replaced.is_from_labels):
         cause = "this is other DATA" if labels.exists() else "that file is gone"
         console.warn(
             f"The run that this replaces had labels in {labels}. They are not used, since {cause}. "
