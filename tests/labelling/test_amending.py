@@ -45,6 +45,7 @@ def test_corrections_removals_and_additions(home):
     assert entries["data/test/wasp/1-0.png"].status == "ok"
     counts = {"added": 1, "relabelled": 1, "left_out": 1, "confirmed": 1, "unusable": 0}
     assert did == counts | {
+        "renamings": [],
         "file": f"{home}/labels.csv",
         "test_changed": 0,
         "drawn": 0,

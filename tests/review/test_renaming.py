@@ -18,7 +18,7 @@ def rename(site: Site, old, new):
 
 def test_a_tab_that_missed_a_renaming_saves_the_new_name(site):
     with site.served(), reviewing(site) as page:
-        page.route("**/api/state", lambda route: None)  # so that it hears nothing
+        page.route("**/api/state", lambda route: route.abort())  # so that it hears nothing
         cats = [name for name, group in screen(page).items() if group == "cat"]
         rename(site, "cat", "Cat")
         press(page, "Enter")
