@@ -19,7 +19,7 @@ from tailwise.training.preparing import read
 SINCE_CHANGED = ("contrastive", "alpha", "temperature", "projection")
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION))
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def expected(request, tmp_path, monkeypatch):
     """A version's expected answers, with a copy of its files as the working directory."""
     shutil.copytree(FIXTURES / f"format-{request.param}", tmp_path, dirs_exist_ok=True)
@@ -35,8 +35,8 @@ def assert_predicts(run, images, records):
     found = model.predict(images, coverage=coverage, prior="balanced")
     for usual, balanced in zip(model.predict(images), found, strict=True):
         assert [usual[rank] for rank in ranks] == [balanced[rank] for rank in ranks]
-    # Another CPU's rounding can move an activation to the next of its 256 levels.
-    tolerance = 0.02 if run.startswith("int8") else 1e-4
+    # Another CPU's rounding can move an activation to the next of its 256 levels, or a token of 16.
+    tolerance = 0.02 if run.startswith(("int8", "closer", "thorough")) else 1e-4
     for now, then in zip(found, records, strict=True):
         assert now.get("candidates") == then.pop("candidates", None)
         if "unfamiliarity" in then:  # in tens or hundreds, where a confidence is under 1

@@ -31,6 +31,7 @@ _MOST_IN_TRIAL, _TRIAL_PER_CLASS = 1200, 8
 _NAMES_SCALE = 100.0  # about SigLIP's own
 _SURE = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)
 _NEVER_SURE = 2.0
+_LEAST_GAIN = 0.01  # in balanced accuracy, of a part that runs a further network
 _MOST_CHANGED = 0.004  # of the held-out answers, with classes counting equally, by leaving early
 
 Sampler = Callable[[ImageSet], ImageSet]
@@ -159,7 +160,7 @@ class Thorough:
                 place
                 for place, part in left.items()
                 if options[place].is_clearly_better_than(before)
-                and (part.view.name in running or self._tried[part.name]["gain"] > 0)
+                and (part.view.name in running or self._tried[part.name]["gain"] > _LEAST_GAIN)
             ]
             if not clear:
                 break
