@@ -238,7 +238,10 @@ def test_a_run_that_fails_leaves_the_old_one_and_the_users_files(few, old):
     assert (old / "trials/focal-seed-0/result.json").exists()
     train_only(few, old, overwrite=True, **PX)
     kept = {f"previous-run/{name}" for name in contents(OLD / "run")}
-    assert contents(old).keys() == before.keys() - {"report.html"} | kept | {"resolved.toml"}
+    assert contents(old).keys() == before.keys() - {"report.html"} | kept | {
+        "resolved.toml",
+        "held_out.npy",
+    }
     assert all((old / name).read_text() == "mine" for name in USERS)
 
 

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tailwise import TailwiseError, inspect
+from tailwise.calling import naming_flags
 from tailwise.config import DataOptions
 from tailwise.data.inputs import Inputs
 from tailwise.data.paths import walking
@@ -38,7 +39,7 @@ def said(found):
 
 
 def refusal(data, **options):
-    with pytest.raises(TailwiseError) as error:
+    with naming_flags(), pytest.raises(TailwiseError) as error:
         inspect(data, **options)
     return str(error.value)
 
