@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import chain, islice, pairwise
 from typing import Generic, TypeVar
 
@@ -86,7 +85,7 @@ def extract(
 
 def _one_ahead(function: Callable[[_T], _Out], items: Iterable[_T]) -> Iterator[_Out]:
     with ThreadPoolExecutor(1) as pool:
-        futures = chain(map(partial(pool.submit, function), items), [None])
+        futures = chain((pool.submit(function, item) for item in items), [None])
         yield from (future.result() for future, _ in pairwise(futures) if future)
 
 
