@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 import tailwise
 from tailwise import TailwiseError
+from tailwise.errors import Interrupted
 from tailwise.learning.learners import trained_head
 from tailwise.learning.loop.training_loop import Trainer
 
@@ -144,15 +146,16 @@ def test_every_caltech_class_gets_a_score(real_data, tmp_path):
 
 def test_a_long_run_resumes_inside_its_folds(data, tmp_path, monkeypatch):
     def noted(trainer, *arguments):
-        if len(steps) == stop_at:
-            raise KeyboardInterrupt
         steps.append(trainer._step)
         step(trainer, *arguments)
+        if len(steps) == stop_at:
+            signal.raise_signal(signal.SIGINT)
 
     steps, stop_at, step = [], 17, Trainer.step
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # so that the folds take turns
     monkeypatch.setattr(Trainer, "step", noted)
     monkeypatch.setattr(trained_head, "_IMAGES_WORTH_A_CHECKPOINT", 0)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(Interrupted):
         tailwise.train(data / "train", tmp_path / "run", **QUICK)
     stop_at = None
     resumed = tailwise.train(data / "train", tmp_path / "run", resume=True, **QUICK)
