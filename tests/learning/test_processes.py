@@ -104,7 +104,7 @@ def test_two_nodes_on_loopback(variables, odd, options, alone, tiny_vit, tmp_pat
             nodes.append(stack.enter_context(node))
         statuses, outputs, errors = zip(*(node.wait() for node in nodes), strict=True)
     assert statuses == (0, 0), errors
-    assert ["Report:" in out for out in outputs] == [True, False]
+    assert ["Model:" in out for out in outputs] == [True, False]
     assert_same_model(tmp_path, alone, tiny_vit)
 
 
