@@ -5,7 +5,7 @@ import torch
 from torchvision.transforms.v2 import functional as reference
 
 from tailwise.augment import colour, geometry
-from tailwise.augment.views import View, steps
+from tailwise.augment.view_steps import View, steps
 from tailwise.config import Augmentation
 
 

@@ -12,7 +12,7 @@ from browser import opened
 from helpers import QUICK, flags, picture, read_rows
 
 from tailwise.cli import main
-from tailwise.review_page.results import Results
+from tailwise.review_page.run_results import Results
 
 # The visits of each class, of three frames each, and how it looks.
 VISITS = {"red_fox": 12, "grey_fox": 9, "elk": 8, "badger": 4, "stoat": 3}

@@ -16,7 +16,7 @@ from tailwise import TailwiseError, console
 from tailwise.commands import review
 from tailwise.labelling import pool_reader as _pool
 from tailwise.review_page import training_process
-from tailwise.review_page.results import Results
+from tailwise.review_page.run_results import Results
 
 
 def with_data(site, data):

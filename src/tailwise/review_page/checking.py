@@ -21,7 +21,7 @@ from tailwise.prediction.options import PredictOptions
 from tailwise.review_page.label_book import LabelBook
 from tailwise.review_page.messages import Json
 from tailwise.review_page.queues import PICKS, Shelf
-from tailwise.review_page.results import NO_MODEL, model_id
+from tailwise.review_page.run_results import NO_MODEL, model_id
 from tailwise.runs.run import Run
 
 TABLES = ("images", "groups")

@@ -16,7 +16,7 @@ from tailwise.prediction.predictor import Predictor
 from tailwise.report.explanations import view_of
 from tailwise.report.thumbnails import is_small
 from tailwise.review_page.messages import Json
-from tailwise.review_page.results import NO_MODEL, model_id
+from tailwise.review_page.run_results import NO_MODEL, model_id
 from tailwise.runs.run import Run
 
 

@@ -19,7 +19,7 @@ from tailwise.labelling.advisor import Advisor
 from tailwise.labelling.pool_reader import PoolReader, not_in_place
 from tailwise.labelling.project import as_in_data
 from tailwise.review_page.messages import Change, Json
-from tailwise.review_page.results import Results
+from tailwise.review_page.run_results import Results
 
 _ID = re.compile(r"([0-9]{1,12})-([0-9a-f]{32})")
 

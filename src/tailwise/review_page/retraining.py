@@ -11,7 +11,7 @@ from pathlib import Path
 from tailwise.errors import TailwiseError
 from tailwise.files import PathLike
 from tailwise.review_page.messages import Json
-from tailwise.review_page.results import Results, model_id
+from tailwise.review_page.run_results import Results, model_id
 from tailwise.review_page.training_process import TrainingProcess
 from tailwise.runs import run_folder, run_writing
 from tailwise.shell import command_line

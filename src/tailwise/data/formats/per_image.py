@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from tailwise.console import some_of
 from tailwise.data.audit.left_out import kind_of_file
-from tailwise.data.formats import keywords
+from tailwise.data.formats import photo_keywords
 from tailwise.data.formats.annotated import malformed
 from tailwise.data.formats.base import UNLABELLED, Listed, Reader, Reading
 from tailwise.data.formats.class_folders import ClassFolders
@@ -139,27 +139,34 @@ def read_keywords(folders: ClassFolders, sidecars: Pairs, reading: Reading) -> P
     """None unless a sample shows keywords that could be labels, or they were asked for."""
     root, given = Path(folders.root), reading.options.label_column
 
-    def tagged_among(images: Iterable[Parts]) -> keywords.Tagged:
+    def tagged_among(images: Iterable[Parts]) -> photo_keywords.Tagged:
         found = (
             (parts, root.joinpath(*sidecars[parts]) if parts in sidecars else None)
             for parts in images
         )
-        return {p: own for p, xmp in found if (own := keywords.keywords_of(root.joinpath(*p), xmp))}
+        return {
+            p: own
+            for p, xmp in found
+            if (own := photo_keywords.keywords_of(root.joinpath(*p), xmp))
+        }
 
     some = tagged_among(sample := _spread(folders.files))
-    if not (given or 3 * len(some) > len(sample) or keywords.branch_of_classes(some)):
+    if not (given or 3 * len(some) > len(sample) or photo_keywords.branch_of_classes(some)):
         return None
     if not (tagged := tagged_among(folders.files)):
         return None
-    branch, branches = keywords.branch_of_classes(tagged, given), keywords.branches_of(tagged)
-    if given and not branch and given != keywords.ALL:
+    branch, branches = (
+        photo_keywords.branch_of_classes(tagged, given),
+        photo_keywords.branches_of(tagged),
+    )
+    if given and not branch and given != photo_keywords.ALL:
         raise TailwiseError(
             f"No keyword in {root} is below '{given}'. Give --label-column one of "
-            f"{some_of([*branches, keywords.ALL], 30)}."
+            f"{some_of([*branches, photo_keywords.ALL], 30)}."
         )
-    labels = {p: Labels(marks) for p, marks in keywords.keyword_marks(tagged, branch).items()}
+    labels = {p: Labels(marks) for p, marks in photo_keywords.keyword_marks(tagged, branch).items()}
     reader = PerImage(f"keywords below '{branch}'" if branch else "keywords", folders, labels)
-    reader.names_classes, reader.option = bool(branch), branch or keywords.ALL
+    reader.names_classes, reader.option = bool(branch), branch or photo_keywords.ALL
     if branches and not branch:
         reader.option += f", or one of their branches ({some_of(branches)})"
     reader.ignored.take_back({os.path.join(root, *f) for f in sidecars.values()}, folders.root)

@@ -15,10 +15,10 @@ from tailwise.collection.image_set import ImageSet
 from tailwise.config import Options
 from tailwise.learning.learners.attention_pooling import LearntPooling
 from tailwise.learning.learners.closed_form import ClosedForm
-from tailwise.learning.learners.finding import learn_finder
 from tailwise.learning.learners.learner import CachedLearner, Learner, folds_of
 from tailwise.learning.learners.patch_tokens import PatchTokens
 from tailwise.learning.learners.stacking import held_out_stack
+from tailwise.learning.learners.subject_finding import learn_finder
 from tailwise.learning.learners.subject_heads import EvidenceHead, SubjectHead, ViewColumns
 from tailwise.model.background import background_among
 from tailwise.model.boxes import boxes_in

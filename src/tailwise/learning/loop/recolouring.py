@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from tailwise.augment.views import View
+from tailwise.augment.view_steps import View
 from tailwise.data.images import Pixels
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from tailwise.augment.transfer import sent
-from tailwise.augment.views import View
+from tailwise.augment.view_steps import View
 from tailwise.collection.image_set import ImageSet
 from tailwise.config import LearningOptions, Options
 from tailwise.console import progress
