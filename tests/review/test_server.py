@@ -92,9 +92,9 @@ def test_saves_at_the_same_moment_are_all_kept(site):
 
 
 def test_the_pool_is_usable_while_it_is_read(site, monkeypatch):
-    go_on, real = threading.Event(), _pool.PoolReader.__call__
+    go_on, real = threading.Event(), _pool.PoolReader.read
     paused = lambda self, stop: real(self, stop=lambda: not go_on.wait(60))  # noqa: E731
-    monkeypatch.setattr(_pool.PoolReader, "__call__", paused)
+    monkeypatch.setattr(_pool.PoolReader, "read", paused)
     monkeypatch.setattr(review, "_SECONDS_FOR_POOL", 0)
     with site.served(wait=False):
         pool = site.until(lambda state: state["pool"]["done"])["pool"]
