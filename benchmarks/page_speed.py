@@ -1,9 +1,8 @@
 """How soon the page shows a large pile that it has never seen, and how long saving a label takes.
 
-The photos are the `sites` frames, cut and mirrored in different ways so that no two are copies.
+The photos are the `sites` frames, cut in different ways so that no two are copies.
 """
 
-import json
 import os
 import statistics
 import subprocess
@@ -11,12 +10,11 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
-from urllib.request import urlopen
 
 from PIL import Image
 
 from benchmarks.common.data import data
+from benchmarks.common.page import Page
 from benchmarks.common.results import save
 from benchmarks.common.runs import RUNS
 from tailwise.collection.labels.decisions import Decision
@@ -37,23 +35,14 @@ def photos(count):
     return folder
 
 
-class Page:
-    def __init__(self, link):
-        parts = urlsplit(link)
-        self.address = f"http://{parts.netloc}/{parse_qs(parts.query)['token'][0]}"
-
-    def ask(self, name, **asked):
-        with urlopen(f"{self.address}/api/{name}", json.dumps(asked).encode()) as answer:
-            return json.load(answer)
-
-    def first_screen(self):
-        self.ask("state")
-        while not (groups := self.ask("queue", kind="clusters")["groups"]):
-            time.sleep(0.2)
-        items = [item for group in groups for item in group["items"]]
-        for item in items[:SCREEN]:
-            urlopen(f"{self.address}/image/{item['id']}").close()
-        return items
+def first_screen(page):
+    page.ask("state")
+    while not (groups := page.ask("queue", kind="clusters")["groups"]):
+        time.sleep(0.2)
+    items = [item for group in groups for item in group["items"]]
+    for item in items[:SCREEN]:
+        page.fetch(f"image/{item['id']}")
+    return items
 
 
 def measure(pool, labels):
@@ -69,8 +58,8 @@ def measure(pool, labels):
         command = [sys.executable, "-m", "tailwise", *map(str, words), "--port", "0"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=fresh) as server:
             try:
-                page, linked = Page(server.stdout.readline().strip()), time.monotonic()
-                items, shown, saves = page.first_screen(), time.monotonic(), []
+                page, linked = Page(server.stdout.readline()), time.monotonic()
+                items, shown, saves = first_screen(page), time.monotonic(), []
                 for item in items[:SAVES]:
                     before = time.monotonic()
                     page.ask("labels", changes=[{"id": item["id"], "label": "x", "was": None}])

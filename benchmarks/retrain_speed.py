@@ -23,14 +23,13 @@ import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
-from urllib.request import ProxyHandler, build_opener
 
 from PIL import Image, ImageOps
 
 from benchmarks.common.checkouts import ROOT, checkout_of
 from benchmarks.common.data import data, spaced
 from benchmarks.common.large_inputs import write_pan, write_photos
+from benchmarks.common.page import Page
 from benchmarks.common.processes import measure
 
 HOME = Path(tempfile.gettempdir(), "tailwise-retrain-speed")
@@ -101,13 +100,7 @@ def seconds_from_the_page(side, name, scratch):
     command += ["--port", "0", "--no-browser"]
     with subprocess.Popen(command, env=side.env, stdout=subprocess.PIPE, text=True) as server:
         try:
-            link = urlsplit(server.stdout.readline().strip())
-            api = f"http://{link.netloc}/{parse_qs(link.query)['token'][0]}/api"
-
-            def ask(call):
-                with build_opener(ProxyHandler({})).open(f"{api}/{call}", b"{}", 600) as answer:
-                    return json.load(answer)
-
+            ask = Page(server.stdout.readline()).ask
             time.sleep(SECONDS_TO_LABEL)
             while ask("state")["pool"]["reading"]:
                 time.sleep(0.5)
