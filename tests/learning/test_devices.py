@@ -27,6 +27,7 @@ from tailwise.learning.learners import tuning
 from tailwise.learning.loop import sources
 from tailwise.learning.loop import training_loop as loop
 from tailwise.learning.loop.head import TrainableHead
+from tailwise.learning.loop.plan import Plan
 from tailwise.learning.loop.two_branch import TwoBranch
 from tailwise.model.scorer import HeadSpec
 
@@ -186,3 +187,12 @@ def test_only_the_command_line_changes_the_allocator(images, cli, monkeypatch):
     sys.modules["tailwise.cli"].main()
     tuning.image_trainer(*parts, Engine.alone(CPU))
     assert len(changes) == 2
+
+
+def test_batches_that_a_gpu_augments_together_are_those_made_one_by_one(images):
+    options = resolve(read_recipe("cifar-lt") | {"batch_size": 2, "rare_augment": True})
+    source = sources.ResidentImages([e.path for e in images.entries], LABELS, options, CPU)
+    batches = [*Plan(LABELS, 3, options).batches(0, 0, 1)]
+    one_by_one, source._at_once = [*source.load(batches)], 3
+    for together, alone in zip(source.load(batches), one_by_one, strict=True):
+        assert (together.int() - alone).abs().max() <= 1

@@ -21,5 +21,5 @@ def test_it_steps_as_pytorch_does_and_continues_from_its_state(name, alone_for):
         reference.step()
         if step >= alone_for:
             ours(batch).square().sum().backward()
-            optimizer.step(0.1)
+            optimizer.step(optimizer.take_gradients(), 0.1)
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

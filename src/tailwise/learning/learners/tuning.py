@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from tailwise import process
 from tailwise.collection.image_set import ImageSet
 from tailwise.config import Options
+from tailwise.data.images import Pixels
 from tailwise.learning.backbones.adapters import Adapters, freeze_unused
 from tailwise.learning.backbones.backbone import Backbone
 from tailwise.learning.engine import Engine
@@ -21,7 +22,7 @@ from tailwise.learning.learners.density import scorer_around
 from tailwise.learning.learners.learner import Fit, Fold
 from tailwise.learning.loop.head import TrainableHead
 from tailwise.learning.loop.journal import Journal, fold_folder
-from tailwise.learning.loop.sources import image_source
+from tailwise.learning.loop.sources import decoded_pixels, fit_in_memory, image_source
 from tailwise.learning.loop.training_loop import Trainer
 from tailwise.learning.loop.two_branch import TwoBranch
 from tailwise.learning.shared_extraction import embedded_by
@@ -64,13 +65,18 @@ class TunedBackbone:
     def _watch(self, backbone: Backbone, head: TrainableHead, counts: list[int]) -> dict[str, Any]:
         if not self.watched:
             return {}
-        seen, split = (
-            embedded_by(backbone, self.watched, self.engine),
-            self.watched.entries[0].split,
-        )
+        seen = embedded_by(backbone, self.watched, self.engine, pixels=self._watched_pixels)
+        split = self.watched.entries[0].split
         right = head.finished()(seen.features()).argmax(1) == seen.labels
         means = group_means(seen.labels, right, counts, self.options.shots)
         return {f"{split}_balanced_accuracy": means["all"], f"{split}_few": means["few"]}
+
+    @cached_property
+    def _watched_pixels(self) -> Pixels | None:
+        """Decoding small images at every milestone would take longer than a GPU's training."""
+        paths = [entry.path for entry in self.watched.entries] if self.watched else []
+        fit = fit_in_memory(len(paths), self.options.image_size)
+        return decoded_pixels(paths, self.options) if fit else None
 
 
 def image_trainer(

@@ -20,10 +20,15 @@ class Optimizer:
         self._state: dict[int, dict[str, Tensor]] = {}
         self._fused = parameters[0].device.type in ("cpu", "cuda", "mps")
 
-    @torch.no_grad()
-    def step(self, lr: float) -> None:
-        """Update the parameters that have gradients, and clear those."""
+    def take_gradients(self) -> dict[int, Tensor]:
+        """Return the parameters' gradients by number, and clear them."""
         gradients = {n: p.grad for n, p in enumerate(self._parameters) if p.grad is not None}
+        for parameter in self._parameters:
+            parameter.grad = None
+        return gradients
+
+    @torch.no_grad()
+    def step(self, gradients: dict[int, Tensor], lr: float) -> None:
         parameters: list[Tensor] = [self._parameters[number] for number in gradients]
         for number in gradients.keys() - self._state.keys():
             self._state[number] = self._start(self._parameters[number])
@@ -42,8 +47,6 @@ class Optimizer:
             moments = kept("exp_avg"), kept("exp_avg_sq"), list[Tensor](), kept("step")
             shared |= {"fused": self._fused, "maximize": False}
             adamw(parameters, [*gradients.values()], *moments, **shared)
-        for parameter in parameters:
-            parameter.grad = None
 
     def state_dict(self) -> dict[str, Any]:
         return {"state": self._state}

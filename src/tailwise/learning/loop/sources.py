@@ -21,6 +21,7 @@ from tailwise.sampling._smote import Interpolator
 
 _LARGEST_RESIDENT_SIDE = 128
 _MOST_RESIDENT_BYTES = 2**30
+_PIXELS_AT_ONCE = 2**22  # 50 MB in float32
 
 
 class BatchSource(Protocol):
@@ -67,10 +68,11 @@ class _Images:
             torch.rand(size, view.dice, generator=generator)[batch.mine] for view in self._views
         ]
 
-    def _augment(self, batch: Batch, inputs: list[Tensor], cropped: bool) -> Tensor:
-        rarity = self._rarity[batch.rows[batch.mine]] if self._options.rare_augment else None
-        each = zip(self._views, inputs, self._dice(batch), strict=True)
-        return torch.stack([view(x, dice, rarity, cropped) for view, x, dice in each], 1)
+    def _augment(self, batches: list[Batch], inputs: list[Tensor], cropped: bool) -> Tensor:
+        rarity = self._rarity[_my_rows(batches)] if self._options.rare_augment else None
+        dice = map(torch.cat, zip(*map(self._dice, batches), strict=True))
+        each = zip(self._views, inputs, dice, strict=True)
+        return torch.stack([view(x, own, rarity, cropped) for view, x, own in each], 1)
 
 
 class ResidentImages(_Images):
@@ -80,19 +82,16 @@ class ResidentImages(_Images):
         self, paths: list[str], labels: Tensor, options: Options, device: torch.device
     ) -> None:
         super().__init__(paths, labels, options, device)
-        size = options.image_size
-        pixels = np.empty((len(paths), 3, size, size), np.uint8)
-        load = partial(images.load_pixels, size=size, resize=options.resize)
-        with progress("Loading images", len(paths)) as advance:
-            for row, image in enumerate(images.read_ahead(load, paths, 64)):
-                pixels[row] = image
-                advance(1)
-        self._pixels = torch.from_numpy(pixels).to(device)
+        self._pixels = torch.from_numpy(decoded_pixels(paths, options)).to(device)
+        # On a GPU, augmenting costs by the number of operations, and hardly by their size.
+        at_once = _PIXELS_AT_ONCE // (options.batch_size * options.image_size**2)
+        self._at_once = 1 if device.type == "cpu" else max(1, at_once)
 
     def load(self, batches: Iterable[Batch]) -> Iterator[Tensor]:
-        for batch in batches:
-            pixels = self._pixels[sent(batch.rows[batch.mine], self._device)]
-            yield self._augment(batch, [pixels] * len(self._views), cropped=False)
+        remaining = iter(batches)
+        while some := list(islice(remaining, self._at_once)):
+            pixels = self._pixels[sent(_my_rows(some), self._device)]
+            yield from self._augment(some, [pixels] * len(self._views), False).chunk(len(some))
 
 
 class StreamedImages(_Images):
@@ -108,7 +107,7 @@ class StreamedImages(_Images):
         decoded = images.read_ahead(self._decode, jobs, self._options.batch_size)
         for batch in current:
             pixels = torch.from_numpy(np.stack(list(islice(decoded, len(batch.mine)))))
-            yield self._augment(batch, list(sent(pixels, self._device).unbind(1)), cropped=True)
+            yield self._augment([batch], list(sent(pixels, self._device).unbind(1)), cropped=True)
 
     def _decode(self, job: tuple[int, *tuple[Tensor, ...]]) -> images.Pixels:
         size = self._options.image_size
@@ -126,6 +125,24 @@ class StreamedImages(_Images):
 def image_source(
     paths: list[str], labels: Tensor, options: Options, device: torch.device
 ) -> BatchSource:
+    kind = ResidentImages if fit_in_memory(len(paths), options.image_size) else StreamedImages
+    return kind(paths, labels, options, device)
+
+
+def fit_in_memory(count: int, size: int) -> bool:
+    return size <= _LARGEST_RESIDENT_SIDE and count * 3 * size**2 <= _MOST_RESIDENT_BYTES
+
+
+def decoded_pixels(paths: list[str], options: Options) -> images.Pixels:
     size = options.image_size
-    small = size <= _LARGEST_RESIDENT_SIDE and len(paths) * 3 * size**2 <= _MOST_RESIDENT_BYTES
-    return (ResidentImages if small else StreamedImages)(paths, labels, options, device)
+    pixels = np.empty((len(paths), 3, size, size), np.uint8)
+    load = partial(images.load_pixels, size=size, resize=options.resize)
+    with progress("Loading images", len(paths)) as advance:
+        for row, image in enumerate(images.read_ahead(load, paths, 64)):
+            pixels[row] = image
+            advance(1)
+    return pixels
+
+
+def _my_rows(batches: list[Batch]) -> Tensor:
+    return torch.cat([batch.rows[batch.mine] for batch in batches])

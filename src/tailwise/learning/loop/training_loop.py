@@ -15,11 +15,13 @@ from tailwise.config import LearningOptions
 from tailwise.console import progress
 from tailwise.errors import Interrupted, TailwiseError, explain_exhaustion
 from tailwise.learning.backbones.backbone import Backbone
+from tailwise.learning.backbones.resnet32 import ResNet32
 from tailwise.learning.engine import Engine
 from tailwise.learning.loop.journal import Journal
 from tailwise.learning.loop.objective import Objective
 from tailwise.learning.loop.optimizer import Optimizer
 from tailwise.learning.loop.plan import Batch, Plan
+from tailwise.learning.loop.replay import Replayed
 from tailwise.learning.loop.sources import BatchSource
 from tailwise.learning.loop.two_branch import TwoBranch
 from tailwise.signals import handling_stops
@@ -52,6 +54,11 @@ class Trainer:
         self._wrapped = engine.wrap(model)
         self._optimizer = Optimizer([p for p in model.parameters() if p.requires_grad], options)
         self._has_backbone = isinstance(model.encoder, Backbone)
+        self._gradients: Callable[..., Any] = self._differentiate
+        # Another library's network may choose its path in Python, which a replay would not see.
+        is_ours = isinstance(getattr(model.encoder, "network", None), ResNet32)
+        if is_ours and engine.device.type == "cuda" and engine.world == 1:
+            self._gradients = Replayed(self._differentiate, engine.device)
         self._step = 0
         self._totals: dict[str, Tensor] = {}  # of the epoch so far
         self._history: list[dict[str, Any]] = []
@@ -79,14 +86,20 @@ class Trainer:
     def step(self, batch: Batch, views: Tensor) -> None:
         if self._has_backbone:  # for its dropout. Other fits run side by side, and must not draw
             _seed(batch.seed + 1 + self.engine.rank, self.engine.device)
-        scores, z = self._wrapped(views, lambda mine: self.engine.gather(mine)[: len(batch.rows)])
-        labels = sent(self.source.labels[batch.rows], self.engine.device)
-        weights = None if self._weights is None else sent(self._weights[batch.rows], labels.device)
+        columns = [self.source.labels] + ([] if self._weights is None else [self._weights])
+        own = (sent(column[batch.rows], self.engine.device) for column in columns)
+        losses, gradients = self._gradients(views, *own)
+        self._optimizer.step(gradients, self.plan.learning_rate(self._step))
+        self._totals = {name: self._totals.get(name, 0) + v for name, v in losses.items()}
+        self._step += 1
+
+    def _differentiate(
+        self, views: Tensor, labels: Tensor, weights: Tensor | None = None
+    ) -> tuple[dict[str, Tensor], dict[int, Tensor]]:
+        scores, z = self._wrapped(views, lambda mine: self.engine.gather(mine)[: len(labels)])
         losses = self.objective(scores, z, labels, self.model.head, weights)
         self.engine.backward(losses["loss"])
-        self._optimizer.step(self.plan.learning_rate(self._step))
-        self._totals = {name: self._totals.get(name, 0) + v.detach() for name, v in losses.items()}
-        self._step += 1
+        return {name: v.detach() for name, v in losses.items()}, self._optimizer.take_gradients()
 
     def _epoch(self, advance: Callable[[int], None], monitor: Callable[[], dict[str, Any]]) -> None:
         self.model.train()
