@@ -14,7 +14,7 @@ from benchmarks.common.results import percent, save
 from benchmarks.common.runs import remembered
 from tailwise.config import LearningOptions, resolve
 from tailwise.data.split import assign_folds
-from tailwise.learning.learners.attention_pooling import LearntPooling
+from tailwise.learning.learners.attention_pooling import LearntPooling, PoolingTrainer
 from tailwise.learning.learners.learner import cross_validate
 from tailwise.learning.learners.patch_tokens import PatchTokens, pooling_sample
 from tailwise.learning.learners.stacking import Stack, mean_and_error
@@ -49,7 +49,7 @@ class TrainingPart:
     def _measured(self, options):
         some, tokens = self._sample
         assign_folds(list(some.entries), options.seed)
-        found = cross_validate(LearntPooling(options, tokens, BLOCK), some)
+        found = cross_validate(LearntPooling(PoolingTrainer(options, tokens), BLOCK), some)
         stack = Stack.of([found], some.counts, [0 * some.counts])
         return mean_and_error(stack.outcomes()[1], stack.labels, stack.units)[0]
 

@@ -1,5 +1,6 @@
 """Settings that change a whole process for good, and so are not for a library's host."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -21,6 +22,7 @@ def claim() -> None:
     global _is_ours
     _is_ours = True
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or ending takes most of a second, to collect PyTorch's objects
     if os.environ.pop(WATCHED, None):
         threading.Thread(target=_end_with_reader, daemon=True).start()
 

@@ -57,7 +57,8 @@ def published_folder(name: str) -> Path | None:
     if "/" not in name and not published.is_local(name):
         return None
     try:
-        config = published.find(name, (published.CONFIG, published.OPEN_CLIP_CONFIG))
+        known = None if published.is_local(name) else published.cached(name, published.CONFIG)
+        config = known or published.find(name, (published.CONFIG, published.OPEN_CLIP_CONFIG))
     except Exception:  # loading it will fail too, and say why
         return None
     return config.parent if config else None

@@ -23,9 +23,15 @@ def is_local(name: str) -> bool:
 
 def is_cached(name: str) -> bool:
     """Say whether a model's weights are on this machine already."""
+    return is_local(name) or bool(cached(name, "model.safetensors"))
+
+
+def cached(name: str, file: str) -> Path | None:
+    """Return a file of a model on the Hub if it has been downloaded, without asking the Hub."""
     from huggingface_hub import try_to_load_from_cache
 
-    return is_local(name) or isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
+    found = try_to_load_from_cache(name, file)
+    return Path(found) if isinstance(found, str) else None
 
 
 def find(name: str, files: Sequence[str], required: bool = False) -> Path | None:

@@ -106,21 +106,23 @@ class BestBlend:
         gain = stack.share_set_aside(background) - other.share_set_aside(background)
         return gain > _MORE_SET_ASIDE and not other.is_clearly_better_than(stack)
 
-    def _fit_ahead(self, members: Sequence[Member], folds: Sequence[Fold]) -> None:
+    def _fit_ahead(self, members: Sequence[Member], folds: Sequence[Fold | None]) -> None:
         """Fit side by side. The final head is first, since it saves its work on Ctrl-C."""
 
-        def fit(task: tuple[Member, Fold | None]) -> None:
-            member, fold = task
-            self._learners[member].fit(
-                self._training[fold.training] if fold else self._training, fold
-            )
+        def fit(task: tuple[list[Member], Fold | None]) -> None:
+            some, fold = task
+            images = self._training[fold.training] if fold else self._training
+            self._members.pooling_trainer.poolings([m.block for m in some if m.block], images, fold)
+            for member in some:
+                self._learners[member].fit(images, fold)
 
-        parts: Sequence[Fold | None] = folds or [None]
-        tasks = [(HEAD, None), *((member, fold) for member in reversed(members) for fold in parts)]
-        side_by_side(fit, {(m, f and f.number): (m, f) for m, f in tasks}.values())
+        pooled = [member for member in members if member.block]
+        groups = [pooled, *([member] for member in reversed(members) if not member.block)]
+        tasks = [(some, fold) for some in groups for fold in folds if fold or some != [HEAD]]
+        side_by_side(fit, [([HEAD], None), *tasks])
 
     def _stack(self, members: Sequence[Member], folds: Sequence[Fold]) -> Stack:
-        self._fit_ahead(members, folds)
+        self._fit_ahead(members, [*folds, None] if len(folds) == len(self._folds) else folds)
         learners = [self._learners[member] for member in members]
         sampled, first = self._members.tokens.sampled, int(EVIDENCE in members)
         return held_out_stack(learners, self._training, folds, self._val, sampled, first)

@@ -13,7 +13,7 @@ from tailwise.collection.features.encoder import Encoder
 from tailwise.collection.features.extraction import picture_sizes
 from tailwise.collection.image_set import ImageSet
 from tailwise.config import Options
-from tailwise.learning.learners.attention_pooling import LearntPooling
+from tailwise.learning.learners.attention_pooling import LearntPooling, PoolingTrainer
 from tailwise.learning.learners.closed_form import ClosedForm
 from tailwise.learning.learners.learner import CachedLearner, Learner, folds_of
 from tailwise.learning.learners.patch_tokens import PatchTokens
@@ -71,17 +71,18 @@ class Members:
         self.background = images.classes.index(named) if named else None
         learners = self._closer_look(encoder, 1 if options.thorough else _SECOND_LOOKS)
         self.learners = {member: CachedLearner(learner) for member, learner in learners.items()}
-        self.learners |= self._poolings(options)
+        self._pool_under(options)
 
     def under(self, options: Options) -> "Members":
         """Return the members of another loss or seed, which share all that those leave the same."""
         other = copy(self)
-        other.learners = self.learners | self._poolings(options)
+        other._pool_under(options)
         return other
 
-    def _poolings(self, options: Options) -> dict[Member, CachedLearner]:
-        return {
-            Member(HEAD.view, block): CachedLearner(LearntPooling(options, self.tokens, block))
+    def _pool_under(self, options: Options) -> None:
+        self.pooling_trainer = PoolingTrainer(options, self.tokens)
+        self.learners = self.learners | {
+            Member(HEAD.view, block): CachedLearner(LearntPooling(self.pooling_trainer, block))
             for block in self.tokens.blocks
         }
 

@@ -134,11 +134,14 @@ def pooling_sample(images: ImageSet) -> ImageSet:
 
 
 def attend(components: Tensor, queries: Tensor, positions: Tensor) -> Tensor:
-    """From images x patches x components, to images x queries x components."""
+    """From images x patches x components, to images x queries x components.
+
+    An axis of blocks may follow the images, and then leads the queries and the positions.
+    """
     # As one product for each image, whose gradient is several times as quick.
-    each = queries.to(components.dtype).expand(len(components), -1, -1)
-    attention = (each.bmm(components.mT) + positions).softmax(2)
-    return attention.to(components.dtype).bmm(components).float()
+    each = queries.to(components.dtype).expand(len(components), *queries.shape)
+    attention = (each @ components.mT + positions).softmax(-1)
+    return (attention.to(components.dtype) @ components).float()
 
 
 def _components(some: Sequence[NDArray[np.uint8]], room: int) -> _Components:

@@ -35,7 +35,7 @@ class Objective(nn.Module):
     ) -> dict[str, Tensor]:
         """The total as `loss`, beside its parts. `weights` are the rows', for the classifier."""
         options = self._options
-        each = self.classifier(scores, y)
+        each = self.classifier(scores, y.repeat_interleave(len(scores) // len(y)))
         parts = {"classifier_loss": (each if weights is None else each * weights).mean()}
         total = parts["classifier_loss"]
         if self.contrastive is not None and z is not None:

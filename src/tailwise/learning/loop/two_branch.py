@@ -11,9 +11,12 @@ from tailwise.losses._base import without_autocast
 
 
 class TwoBranch(nn.Module):
-    def __init__(self, encoder: nn.Module, head: TrainableHead, options: LearningOptions) -> None:
+    def __init__(
+        self, encoder: nn.Module, head: TrainableHead, options: LearningOptions, classified: int = 1
+    ) -> None:
+        """`classified` is how many of the first views the classifier scores."""
         super().__init__()
-        self.encoder, self.head = encoder, head
+        self.encoder, self.head, self._classified = encoder, head, classified
         self._encoder_trains = options.mode == "full"
         self.projection = None
         if options.contrastive != "none":
@@ -28,7 +31,7 @@ class TwoBranch(nn.Module):
     def forward(
         self, views: Tensor, gather: Callable[[Tensor], Tensor]
     ) -> tuple[Tensor, Tensor | None]:
-        """The scores of the first view, and the projections of the others (or of the only one).
+        """The first views' scores, and the projections of the others, or with none, of those.
 
         `views` is batch x views x ..., and passes through the encoder as one batch. `gather` joins
         the processes' features, so the heads and losses see the whole batch, in float32.
@@ -36,10 +39,12 @@ class TwoBranch(nn.Module):
         features = gather(self.encoder(views.flatten(0, 1)).unflatten(0, views.shape[:2]))
         with without_autocast(features):
             hidden = self.head.embed(features)
-            scores = self.head.classify(hidden[:, 0])
+            scores = self.head.classify(hidden[:, : self._classified].flatten(0, 1))
             if self.projection is None:
                 return scores, None
-            contrasted = hidden[:, 1:] if views.shape[1] > 1 else hidden
+            contrasted = (
+                hidden[:, self._classified :] if views.shape[1] > self._classified else hidden
+            )
             return scores, self.projection(contrasted.flatten(0, 1))
 
     def train(self, mode: bool = True) -> Self:
