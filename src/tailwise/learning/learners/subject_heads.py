@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tailwise.arrays import Indices, ranks_of
+from tailwise.arrays import ranks_of
 from tailwise.collection.features.encoder import BOX_WIDTH, Encoder
 from tailwise.collection.features.extraction import extract_again
 from tailwise.collection.features.store import Features, new_matrix
@@ -60,8 +60,7 @@ class SubjectHead:
 
     def fit(self, images: ImageSet, fold: Fold | None = None) -> Fit:
         some = self.columns(self.sampled(images))
-        features, labels = some.matrix[:, EVIDENCE_WIDTH:], some.labels
-        head = weighted_head(features, labels, len(some.classes), some.matrix[:, 0])
+        head = weighted_head(some, some.matrix[:, EVIDENCE_WIDTH:], some.matrix[:, 0])
         return Fit(Scorer(head, Density.uniform(head.spec)), None, embed=self._embed)
 
     def _embed(self, images: ImageSet) -> ImageSet:
@@ -91,9 +90,16 @@ class EvidenceHead:
         return Fit(Scorer(head, Density.uniform(head.spec)), None, embed=self.columns)
 
 
-def weighted_head(features: Features, labels: Indices, classes: int, evidence: Features) -> Head:
-    """Return the closed form, with class means that lean towards the images of most evidence."""
-    plain = closed_form(features, labels, classes)
-    weights = ((ranks_of(evidence) / len(evidence)) ** 2 + 0.01).astype(np.float32)
-    center, transform = plain.weights["center"], plain.weights["transform"]
+def weighted_head(images: ImageSet, features: Features, evidence: Features) -> Head:
+    """Return the closed form, with class means that lean towards the images of most evidence.
+
+    Each unit of a class counts once, since a long visit shows only one animal in one place.
+    """
+    labels = images.labels
+    plain = closed_form(features, labels, len(images.classes))
+    weights = (ranks_of(evidence) / len(evidence)) ** 2 + 0.01
+    visits = np.unique(images.units * len(images.classes) + labels, return_inverse=True)[1]
+    weights = (weights / np.bincount(visits, weights)[visits]).astype(np.float32)
+    # The mean of all images is mostly scenery, which this takes away.
+    center, transform = features.mean(0), plain.weights["transform"]
     return pointed(plain.spec, center, transform, features, labels, weights)

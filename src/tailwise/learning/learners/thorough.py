@@ -200,8 +200,7 @@ class Thorough:
         evidence = ViewColumns(first, slice(1), "Looking closer")
 
         def by_evidence(some: ImageSet) -> Head:
-            weights = evidence(some).matrix[:, 0]
-            return weighted_head(some.features(), some.labels, len(some.classes), weights)
+            return weighted_head(some, some.features(), evidence(some).matrix[:, 0])
 
         def plain(some: ImageSet) -> Head:
             return closed_form(some.features(), some.labels, len(some.classes))
