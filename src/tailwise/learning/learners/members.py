@@ -28,7 +28,7 @@ from tailwise.model.subject import Finder
 
 LEAST_HELD_OUT = 100  # on fewer images, no gain could be told from luck
 _LEAST_PATCHES = 64  # a coarser grid cannot place a small subject
-_SECOND_LOOKS = 0.5  # the share of images that get one, which bounds the cost of predicting
+_SECOND_LOOKS = 0.45  # the share of images that get one, which bounds the cost of predicting
 _SIZES_SAMPLED = 50
 _TRIAL_SHARE, _LEAST_IN_TRIAL, _MOST_IN_TRIAL = 0.2, 400, 2000
 _PROMISING_GAIN = 0.02  # in log-likelihood
