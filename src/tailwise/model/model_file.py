@@ -14,7 +14,7 @@ from safetensors.numpy import save
 
 from tailwise.data.taxonomy.tree import Taxonomy
 from tailwise.errors import TailwiseError, first_line
-from tailwise.files import replacing, to_json
+from tailwise.files import to_json
 from tailwise.model import older
 from tailwise.model.baseline import Baseline
 from tailwise.model.classifier import Calibration, HeldOut, Thresholds
@@ -26,11 +26,6 @@ from tailwise.model.subject import Finder
 
 FORMAT_VERSION = 4
 _HELD_OUT = ("held_out", "held_out_groups")
-
-
-def save_model(model: Model, path: Path) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(model_bytes(model))
 
 
 def model_bytes(model: Model) -> bytes:

@@ -1,5 +1,6 @@
 """A fitted model and its scores, as the files of a run."""
 
+import operator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,12 +8,13 @@ from typing import Any
 from tailwise import __version__
 from tailwise.answers.scoring.burst_scores import describe_bursts, rival_labels
 from tailwise.answers.scoring.shortcut_scores import scored_shortcuts
+from tailwise.cores import side_by_side
 from tailwise.data.tables.spreadsheet import write_csv
-from tailwise.files import write_json
+from tailwise.files import replacing, write_json
 from tailwise.learning.torch_encoder import network_for, usual_readout, whole_network
 from tailwise.model.boxes import boxes_in
 from tailwise.model.model import Model
-from tailwise.model.model_file import FORMAT_VERSION, save_model
+from tailwise.model.model_file import FORMAT_VERSION, model_bytes
 from tailwise.report.thumbnails import data_uri
 from tailwise.runs import run_folder, run_writing
 from tailwise.runs.held_out_probabilities import write_logits
@@ -82,9 +84,10 @@ def save(
     }
     versions = {"format_version": FORMAT_VERSION, "tailwise": __version__}
     write_json(work / run_folder.DETAILS, versions | details | about_model)
-    if report:
-        write_report(work, model)
-    save_model(model, work / run_folder.MODEL)
+    # The model marks the run as finished, so it takes its place only after the report.
+    with replacing(work / run_folder.MODEL) as scratch:
+        steps = [lambda: write_report(work, model)] if report else []
+        side_by_side(operator.call, [*steps, lambda: scratch.write_bytes(model_bytes(model))])
     run_writing.finish(folder, work)
     return metrics
 

@@ -1,6 +1,7 @@
 """What a JPEG says of itself without being decoded."""
 
 import hashlib
+import re
 from contextlib import suppress
 from typing import IO, NamedTuple
 
@@ -11,7 +12,7 @@ from tailwise.data.capture.times import seconds_of
 from tailwise.data.decoders.limits import MAX_PIXELS
 from tailwise.data.paths import locations
 
-_START_OF_SCAN, _END_OF_IMAGE = 0xDA, b"\xff\xd9"
+_START_OF_SCAN, _END_OF_IMAGE = 0xDA, re.compile(b"\xff\xd9")
 # Comments, and every application segment but Adobe's, which names the colour space.
 _METADATA = {0xFE, *range(0xE0, 0xF0)} - {0xEE}
 
@@ -37,9 +38,9 @@ def read_header(location: str, min_side: int | None) -> Header:
         if place.box or not min_side or min(photo.size) < 2 * min_side or area > MAX_PIXELS:
             return Header(taken)
         tables, scans = _coded(file)
-        picture, end, _ = scans.partition(_END_OF_IMAGE)  # a video may follow
+        end = _END_OF_IMAGE.search(scans)  # a video may follow
         digest = hashlib.sha256(repr(exif.get(ExifTags.Base.Orientation, 1)).encode() + tables)
-        digest.update(picture)
+        digest.update(memoryview(scans)[: end.start() if end else None])
         return Header(taken, area, digest.hexdigest()[:32], bool(end))
     return Header(seconds_of(time) if (time := read_metadata(place).time) else None)
 

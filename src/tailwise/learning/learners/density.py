@@ -8,8 +8,9 @@ were chosen on images held out of the six benchmarks' training parts.
 import numpy as np
 import torch
 
-from tailwise.arrays import LOG_ZERO, Floats, Indices, lengths, normalize, sums_by
+from tailwise.arrays import LOG_ZERO, Floats, Indices, lengths, normalize, slices, sums_by
 from tailwise.collection.image_set import ImageSet
+from tailwise.cores import side_by_side
 from tailwise.model.scorer import Density, Head, Scorer
 from tailwise.vmf import estimate_kappa, log_normalizer
 
@@ -18,11 +19,13 @@ _POOLING_IMAGES = 10
 # Whitening fits the training images, so they lie far closer to their class than new ones will. By
 # each class's own kappa, a picture of nothing would then be likelier than an unusual member.
 _WHITENED_KAPPA, _LENGTH_POWER = 100.0, 1.5
+_ROWS_AT_ONCE = 512
 
 
 def scorer_around(head: Head, images: ImageSet) -> Scorer:
     """Complete a trained head, from training images."""
-    hidden = np.concatenate([head.embed(batch) for batch in images.batches()])
+    parts = slices(len(images), _ROWS_AT_ONCE)
+    hidden = np.concatenate(side_by_side(lambda some: head.embed(images[some].features()), parts))
     return Scorer(head, fit_density(hidden, images.labels, head.spec.classes, head.spec.whitened))
 
 
