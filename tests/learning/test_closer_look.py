@@ -15,7 +15,10 @@ from specks import HEIGHT, SIDE, WIDTH, tiny_dinov2, write_specks
 
 import tailwise
 from tailwise.answers.records import SUBJECT_FIELDS
+from tailwise.collection.image_set import ImageSet
+from tailwise.data.manifest import Entry
 from tailwise.learning.learners import members
+from tailwise.learning.learners.subject_heads import weighted_head
 from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.runtime import open_session
 
@@ -150,3 +153,13 @@ def test_explain_shows_the_same_answer_with_its_evidence_on_the_subject(closer, 
     assert explained.record == model.predict(path)[0]
     row, column = np.unravel_index(explained.evidence.argmax(), explained.evidence.shape)
     assert np.abs([column, row] - (corner + SIDE / 2) * 6 // (WIDTH, HEIGHT)).max() <= 1
+
+
+def test_a_long_visit_counts_once_in_its_class_mean():
+    random = np.random.default_rng(0)
+    visits = np.repeat([0, 1, 2, 3], [40, 2, 4, 4])
+    features = (np.eye(4)[visits] + random.normal(0, 0.01, (50, 4))).astype(np.float32)
+    entries = [Entry(f"{n}.jpg", "ab"[v // 2], group=str(v)) for n, v in enumerate(visits)]
+    head = weighted_head(ImageSet.of(entries), features, random.random(50))
+    long, short = (head(features)[visits == visit, 0].mean() for visit in (0, 1))
+    assert short == pytest.approx(long, rel=0.05)

@@ -44,6 +44,12 @@ def test_a_kept_backbone_gives_the_same_model_until_it_changes(
     assert model("changed") != plain
 
 
+def test_a_downloaded_backbone_is_found_without_asking_the_hub(hub, monkeypatch):
+    name = hub("facebook/dinov2-small")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("It asked"))
+    assert (frozen_backbone.published_folder(name) / "config.json").is_file()
+
+
 @pytest.mark.parametrize("shape", [np.triu, np.tril, np.asarray])
 def test_whitening_skips_only_zeros(shape):
     random = np.random.default_rng(0)

@@ -15,12 +15,14 @@ from torch.nn.functional import avg_pool2d, layer_norm
 
 import tailwise
 from tailwise.collection.features.encoder import TOKEN_STEP, TOKEN_ZERO
+from tailwise.collection.features.extraction import embed
 from tailwise.config import resolve
 from tailwise.data.images import load_pixels
+from tailwise.data.reading import read_training_data
 from tailwise.learning.backbones import patches
 from tailwise.learning.backbones.readout import _blocks
 from tailwise.learning.graphs.prepared import probe_images
-from tailwise.learning.learners import patch_tokens
+from tailwise.learning.learners import attention_pooling, patch_tokens
 from tailwise.learning.torch_encoder import TorchEncoder, best_encoder, new_backbone, usual_readout
 from tailwise.model.graph_encoder import GraphEncoder
 from tailwise.model.runtime import open_session
@@ -83,6 +85,23 @@ def test_it_finds_what_the_mean_of_the_patches_hides(spots, quick, pooled, tmp_p
     assert [one["block"] for one in found["tried"]] == [2, 3, None]
     assert (whole.gain, [row.what[-1] for row in rows[:2]]) == (None, ["2", "3"])
     assert max(row.gain for row in rows[:2]) > 0.3
+
+
+def test_blocks_that_share_their_steps_learn_what_each_would_alone(spots, quick, monkeypatch):
+    for module in (attention_pooling, patch_tokens):
+        monkeypatch.setattr(module, "quickest_float", lambda: torch.float32)
+    options = resolve(quick)
+    encoder = best_encoder(usual_readout(new_backbone(options)), "int8", CPU)
+    images = embed(encoder, read_training_data(spots / "train", options).used())
+    tokens = patch_tokens.PatchTokens(encoder, images)
+
+    def trained(blocks):
+        return attention_pooling.PoolingTrainer(options, tokens).poolings(blocks, images, None)
+
+    for together in trained(tokens.blocks):
+        (alone,) = trained([together.block])
+        np.testing.assert_allclose(together.positions, alone.positions, atol=0.02)
+        np.testing.assert_allclose(together.queries, alone.queries, atol=0.02)
 
 
 def test_labels_that_mean_nothing_get_the_plain_model_and_a_score_of_chance(quick, tmp_path):

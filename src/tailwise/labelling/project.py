@@ -104,10 +104,10 @@ class Project:
 
     def _first_encoder(self, device: str) -> Encoder:
         options = resolve(options_given({}, self.recipe))
-        from tailwise.learning.plain_encoder import plain_encoder
-        from tailwise.learning.torch_encoder import new_backbone
+        from tailwise.learning.frozen_backbone import frozen_backbone
+        from tailwise.learning.hardware import pick_device
 
-        return plain_encoder(new_backbone(options), options.precision, device)
+        return frozen_backbone(options, pick_device(device)).encoder.with_tokens_of(())
 
 
 def as_in_data(run: Run) -> list[Entry]:

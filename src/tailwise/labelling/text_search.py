@@ -36,9 +36,11 @@ class TextSearch:
         """Download the network if need be, so that no later call waits for that."""
         console.note(DOWNLOAD)
         from tailwise.learning.backbones.siglip import image_tower, text_vectors
-        from tailwise.learning.plain_encoder import plain_encoder
+        from tailwise.learning.hardware import pick_device
+        from tailwise.learning.torch_encoder import best_encoder, usual_readout
 
-        self._encoder = plain_encoder(image_tower(), "auto", self._device)
+        encoder = best_encoder(usual_readout(image_tower()), "auto", pick_device(self._device))
+        self._encoder = encoder.with_tokens_of(())
         self._vectors = new_matrix(len(self._read), self._encoder.widths[0])
         self._read[:] = self._tried[:] = False
         text_vectors(texts)

@@ -68,12 +68,10 @@ def _encoder(
         predictor = load(run, device=device, precision=precision)
         return predictor.encoder, predictor.model.scorer.head.spec.features
 
+    from tailwise.learning.frozen_backbone import frozen_backbone
     from tailwise.learning.hardware import pick_device
-    from tailwise.learning.torch_encoder import best_encoder, new_backbone, usual_readout
 
-    encoder = best_encoder(
-        usual_readout(new_backbone(options)), options.precision, pick_device(device)
-    )
+    encoder = frozen_backbone(options, pick_device(device)).encoder
     return encoder, encoder.widths[0]
 
 
