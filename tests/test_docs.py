@@ -57,6 +57,8 @@ def stand_in(tmp_path_factory):
     def put_in(patch):
         patch.setattr(catalog, "_create", small)
         patch.setattr("tailwise.learning.frozen_backbone.published_folder", lambda _: None)
+        # Some random networks take each class for one burst, and then nothing is held out.
+        patch.setattr("tailwise.training.splitting.mark_units", lambda *_, **__: None)
 
     return put_in
 

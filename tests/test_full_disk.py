@@ -15,7 +15,7 @@ def many(tmp_path_factory):
 
 
 @pytest.mark.parametrize("full", ["out", "temporary"])
-@pytest.mark.parametrize("name", ["evaluate", "inspect", "xlsx", "spooled"])
+@pytest.mark.parametrize("name", ["evaluate", "inspect", "xlsx", "lxml", "spooled"])
 def test_the_full_disk_is_named(run, many, tmp_path, name, full):
     out, temporary = folders = [tmp_path / "out", tmp_path / "temporary"]
     for folder in folders:
@@ -27,9 +27,11 @@ def test_the_full_disk_is_named(run, many, tmp_path, name, full):
         "evaluate": ["evaluate", run, many, "--out", out],
         "inspect": ["inspect", many, "--out", out],
         "xlsx": ["predict", run, many, "--out", out / "p.xlsx"],
+        "lxml": ["predict", run, many, "--out", out / "p.xlsx"],
         "spooled": ["predict", run, many, "--out", out / "p.csv", "--prior", "estimate"],
     }[name]
-    done = run_process([*small, "env", f"TMPDIR={temporary}", *command(*words)])
+    settings = f"TMPDIR={temporary}", f"OPENPYXL_LXML={name == 'lxml'}"
+    done = run_process([*small, "env", *settings, *command(*words)])
     message = " ".join(done.stderr.partition("Error: ")[2].split())
     assert (done.returncode, "Traceback" in done.stderr) == (2, False), done.stderr
     assert message.startswith("The disk is full")

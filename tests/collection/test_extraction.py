@@ -159,8 +159,8 @@ def test_embed_writes_what_the_model_reads(files, options, tmp_path, cli):
 
 def test_two_processes_share_an_embedding(encoder, files, tiny_vit, tmp_path):
     network = ["--backbone", tiny_vit, "--image-size", 16, "--precision", "float32"]
-    out = tmp_path / "out.npz"
-    status, _, errors = run_command("embed", *files, "--out", out, "--devices", 2, *network)
+    out, shared = tmp_path / "out.npz", ["--device", "cpu", "--devices", 2]
+    status, _, errors = run_command("embed", *files, "--out", out, *shared, *network)
     assert status == 0, errors
     expected = extracted(encoder, map(Image.open, files)).features
     assert np.load(out)["features"] == pytest.approx(expected, abs=1e-5)

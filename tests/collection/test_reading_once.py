@@ -51,7 +51,9 @@ def test_each_photo_is_decoded_once(command, decodes, tiny_vit, tmp_path, monkey
     if command == "inspect":
         tailwise.inspect(tmp_path / "data", out=tmp_path / "out")
     else:
-        tailwise.train(tmp_path / "data", tmp_path / "out", backbone=tiny_vit, image_size=16)
+        tailwise.train(
+            tmp_path / "data", tmp_path / "out", backbone=tiny_vit, image_size=16, device="cpu"
+        )
     assert 12 <= decodes["large"] <= 12 + 4 * (command == "train")  # and the explained answers
 
 

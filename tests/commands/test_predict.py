@@ -260,15 +260,16 @@ def test_a_second_prior_runs_no_backbone_and_processes_share_the_first(
         epochs=1,
     )
     pool = write_folder(tmp_path / "pool", {"a": 4, "b": 3}, seed=7)
-    shared = ["--out", tmp_path / "two.csv", "--devices", 2]
+    shared = ["--out", tmp_path / "two.csv", "--device", "cpu", "--devices", 2]
     status, out, errors = run_command("predict", tmp_path / "run", pool, *shared)
     assert (status, out.count("Wrote 7 rows")) == (0, 1), errors
     monkeypatch.setattr(
         Encoder, "encode", lambda _, load, items: pytest.fail("ran") if items else []
     )
-    tailwise.predict(tmp_path / "run", pool, tmp_path / "one.csv")
+    tailwise.predict(tmp_path / "run", pool, tmp_path / "one.csv", device="cpu")
     assert read_rows(tmp_path / "one.csv") == read_rows(tmp_path / "two.csv")
-    assert tailwise.predict(tmp_path / "run", pool, tmp_path / "one.csv", prior="train")["ok"] == 7
+    again = tailwise.predict(tmp_path / "run", pool, prior="train", device="cpu")
+    assert again.summary["ok"] == 7
 
 
 @pytest.mark.parametrize(

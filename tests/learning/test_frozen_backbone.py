@@ -15,7 +15,7 @@ from tailwise.model.scorer import Head, HeadSpec
 RETRAIN = """
 import sys, tailwise
 data, run, backbone = sys.argv[1:]
-tailwise.train(data, run, backbone=backbone, image_size=16, epochs=2, report=False)
+tailwise.train(data, run, backbone=backbone, image_size=16, epochs=2, report=False, device="cpu")
 slow = {"transformers", "lightning_fabric", "torch._dynamo", "onnx", "scipy.stats", "matplotlib"}
 sys.exit(" ".join(slow & set(sys.modules)) or None)
 """
@@ -28,7 +28,7 @@ def test_a_kept_backbone_gives_the_same_model_until_it_changes(
     backbone = shutil.copytree(tiny_vit, tmp_path / "vit")
 
     def model(name):
-        train_only(data, tmp_path / name, backbone=backbone, image_size=16, epochs=2)
+        train_only(data, tmp_path / name, backbone=backbone, image_size=16, epochs=2, device="cpu")
         return (tmp_path / name / "model.safetensors").read_bytes()
 
     plain = model("plain")

@@ -147,8 +147,9 @@ def test_the_exported_graph_answers_as_predict_does(spots, pooled, precision, tm
     tailwise.export(pooled[0], tmp_path / "model.onnx", precision=precision)
     paths = sorted(spots.glob("test/*/*"))
     images = np.stack([load_pixels(path, 16).transpose(1, 2, 0) for path in paths])
-    found = open_session(tmp_path / "model.onnx", one_image=False).run(None, {"images": images})[0]
-    assert (found.argmax(1) == tailwise.load(pooled[0]).predict_proba(paths).argmax(1)).all()
+    found = open_session(tmp_path / "model.onnx", one_image=False).run(None, {"images": images})[1]
+    expected = tailwise.load(pooled[0], precision=precision, device="cpu").predict_proba(paths)
+    np.testing.assert_allclose(found, expected, atol=0.01)
 
 
 def test_without_a_store_a_sample_trains_and_every_image_is_scored(
@@ -218,7 +219,7 @@ def test_a_tuned_backbone_is_pooled_in_int8_and_not_mirrored_if_sides_matter(
     monkeypatch.setattr("tailwise.learning.torch_encoder._WEIGHTS_WORTH_ROUNDING", 0)
     data = shutil.copytree(spots, tmp_path / "data")
     write_spots(data / "val", [26] * 4, seed=4)
-    options = quick | {"mode": "adapter", "epochs": 1}
+    options = quick | {"mode": "adapter", "epochs": 1, "device": "cpu"}
     metrics = train_only(data, tmp_path / "run", **options)
     model = tailwise.load(tmp_path / "run")
     assert not Run(tmp_path / "run").options.flip

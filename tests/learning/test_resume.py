@@ -26,6 +26,7 @@ SMALL = {
     "projection": [8, 8],
     "lr": 0.01,
     "precision": "float32",
+    "device": "cpu",  # a GPU adds in no fixed order, so two runs there differ
 }
 LONG = SMALL | {"epochs": 8, "augment": ["crop", "randaugment"], "sampler": "square-root"}
 

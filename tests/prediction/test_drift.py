@@ -82,7 +82,9 @@ def test_stored_features_and_a_tuned_backbone_are_judged_too(
     data, tiny_vit, tmp_path, mode, no_tracing
 ):
     options = {"backbone": tiny_vit, "image_size": 16, "mode": mode, "epochs": 1, "holdout": 0.4}
-    tailwise.train(data, tmp_path / "run", report=False, pooling=False, **options)
+    tailwise.train(
+        data, tmp_path / "run", report=False, pooling=False, find_bursts=False, **options
+    )
     for _ in range(2):
         assert tailwise.predict(tmp_path / "run", data / "test").summary["drift"]["found"] is False
 

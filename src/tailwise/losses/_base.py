@@ -7,7 +7,6 @@ from typing import Literal, Self, get_args
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.amp.autocast_mode import is_autocast_available
 
 from tailwise.arrays import LOG_ZERO
 
@@ -72,7 +71,7 @@ class ClassifierLoss(Loss):
 
 def without_autocast(tensor: Tensor) -> AbstractContextManager[object]:
     kind = tensor.device.type
-    return torch.autocast(kind, enabled=False) if is_autocast_available(kind) else nullcontext()
+    return nullcontext() if kind == "meta" else torch.autocast(kind, enabled=False)
 
 
 def full_precision(tensor: Tensor) -> Tensor:

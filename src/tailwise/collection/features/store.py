@@ -102,7 +102,7 @@ class FeatureStore:
     def put(self, rows: Mapping[str, NDArray[Any]]) -> None:
         def append(index: sqlite3.Connection) -> None:
             segment, start = self._open_segment(index)
-            data = [row.astype(self._kind).tobytes() for row in rows.values()]
+            data = [np.ascontiguousarray(row, self._kind).data for row in rows.values()]
             self._file(segment).touch()
             with self._file(segment).open("r+b") as file:
                 file.seek(start)

@@ -1,6 +1,9 @@
 """Writing rows as CSV, JSON Lines, Excel or Parquet, a few at a time."""
 
+import errno
+import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from datetime import datetime
 from importlib.util import find_spec
 from itertools import islice
@@ -86,17 +89,26 @@ def _excel(out: Path, columns: list[str], rows: Iterator[Row], types: dict[str, 
         made.data_type = "s"  # or text that starts with = would become a formula
         return made
 
-    try:
+    with _lxml_errors_as_the_systems(), closing(sheet):
         sheet.append([cell(column) for column in columns])
         times = [column for column, kind in types.items() if kind is datetime]
         for row in _lists_as_json(rows, types):
             # Excel has no time zones, so it gets the camera's own clock.
             cells = row | {c: datetime.fromisoformat(row[c][:19]) for c in times if row.get(c)}
             sheet.append([cell(cells.get(column)) for column in columns])
-    finally:
-        sheet.close()
     with ZipFile(out, "w", ZIP_DEFLATED) as archive:  # `book.save` leaves it open if the disk fills
         ExcelWriter(book, archive).save()
+
+
+@contextmanager
+def _lxml_errors_as_the_systems() -> Iterator[None]:
+    """openpyxl writes with lxml if that is installed, which reports a full disk as IO_ENOSPC."""
+    try:
+        yield
+    except Exception as error:
+        if not str(error).startswith("IO_E") or not (code := getattr(errno, str(error)[3:], 0)):
+            raise
+        raise OSError(code, os.strerror(code)) from error
 
 
 def _parquet(out: Path, columns: list[str], rows: Iterator[Row], types: dict[str, type]) -> None:
