@@ -48,6 +48,15 @@ def answered_by_other_units(name, rows, seed):
     return found
 
 
+def with_shuffled_labels(name, rows, seed):
+    """Return the cross-validated score, less that of chance."""
+    labels = np.random.default_rng(seed).permutation([row["label"] for row in rows])
+    shuffled = [row | {"label": label} for row, label in zip(rows, labels, strict=True)]
+    table = table_of(name, f"shuffled-{seed}", shuffled)
+    run = trained(table.stem, table, seed=seed, report=False)
+    return cross_validated(run) - 1 / len(set(labels))
+
+
 def box_figures(name, rows, boxes):
     """The share of animal frames whose box touches an animal's, and its median share of a frame."""
     if not (file := data(name) / "boxes.csv").exists():
@@ -88,7 +97,8 @@ def slowing(name, run):
 def figures(name, seeds, fold_seeds):
     rows = list(read_csv(data(name) / "truth.csv"))
     runs = [trained(f"{name}-closer-{s}", data(name), seed=s, report=False) for s in range(seeds)]
-    by_unit = table_of(name, "by-unit", [row for row in rows if row["split"] == "train"])
+    training = [row for row in rows if row["split"] == "train"]
+    by_unit = table_of(name, "by-unit", training)
     true = [trained(f"{name}-by-unit-{s}", by_unit, seed=s, report=False) for s in range(seeds)]
     answers = []
     for seed in range(fold_seeds):
@@ -103,6 +113,7 @@ def figures(name, seeds, fold_seeds):
     return [
         percent([reported(run) for run in runs]),
         *(percent([cross_validated(run) for run in some]) for some in (runs, true)),
+        percent([with_shuffled_labels(name, training, seed) for seed in range(seeds)]),
         *box_figures(name, rows * fold_seeds, boxes),
         percent(aside),
         f"{remembered(f'{name}-slowing', lambda: slowing(name, runs[0])):.2f}",
@@ -114,7 +125,8 @@ def main(*sets: str, seeds: int = 3, fold_seeds: int = 1):
     Args:
         fold_seeds: For the boxes and the empty frames. Each takes five runs.
     """
-    header = ["Data", "Test", "Cross-validated", "By true units", "Box on the animal"]
-    header += ["Its share of the frame", "Empty frames set aside", "Time for an image"]
+    header = ["Data", "Test", "Cross-validated", "By true units", "Shuffled, over chance"]
+    header += ["Box on the animal", "Its share of the frame", "Empty frames set aside"]
+    header += ["Time for an image"]
     rows = [[name, *figures(name, seeds, fold_seeds)] for name in sets or ("sites", "cameras")]
     save("closer-look", header, rows)

@@ -17,12 +17,12 @@ def percent(values):
     return f"{values.mean():.1f}" + (f" ± {values.std(ddof=1):.1f}" if len(values) > 1 else "")
 
 
-def save(name, header, rows, arguments=None):
+def save(name, header, rows, arguments=None, on_gpu=False):
     """Print a table, and keep it for `python -m benchmarks docs`."""
     arguments = ["PATH" if Path(word).is_absolute() else word for word in arguments or sys.argv[1:]]
     table = {
         "command": " ".join(["python -m benchmarks", *arguments]),
-        "hardware": _processor(),
+        "hardware": (on_gpu and _gpu()) or _processor(),
         "header": header,
         "rows": [[str(cell) for cell in row] for row in rows],
     }
@@ -37,6 +37,12 @@ def update(name, header, rows):
     file = RESULTS / f"{name}.json"
     kept = json.loads(file.read_text(encoding="utf-8"))["rows"] if file.exists() else []
     save(name, header, {row[0]: row for row in [*kept, *rows]}.values(), sys.argv[1:2])
+
+
+def _gpu():
+    import torch
+
+    return torch.cuda.get_device_name() if torch.cuda.is_available() else None
 
 
 def _processor():
