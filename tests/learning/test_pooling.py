@@ -87,10 +87,11 @@ def test_it_finds_what_the_mean_of_the_patches_hides(spots, quick, pooled, tmp_p
     assert max(row.gain for row in rows[:2]) > 0.3
 
 
-def test_blocks_that_share_their_steps_learn_what_each_would_alone(spots, quick, monkeypatch):
+@pytest.mark.parametrize("contrastive", ["none", "proco"])
+def test_blocks_learn_together_what_each_would_alone(spots, quick, monkeypatch, contrastive):
     for module in (attention_pooling, patch_tokens):
         monkeypatch.setattr(module, "quickest_float", lambda: torch.float32)
-    options = resolve(quick)
+    options = resolve(quick | {"contrastive": contrastive})
     encoder = best_encoder(usual_readout(new_backbone(options)), "int8", CPU)
     images = embed(encoder, read_training_data(spots / "train", options).used())
     tokens = patch_tokens.PatchTokens(encoder, images)

@@ -56,7 +56,8 @@ class PoolingTrainer:
         """Blocks of one shape share their steps, since half of a step is Python's overhead."""
         number = fold.number if fold else 0
         new = (block for block in blocks if (number, block) not in self._known)
-        for _, alike in groupby(new, self.tokens.shape):
+        apart = self._options.contrastive != "none"  # one second branch would tie them together
+        for _, alike in groupby(new, None if apart else self.tokens.shape):
             found = self._trained(list(alike), self.tokens.sampled(images), fold)
             self._known |= {(number, pooling.block): pooling for pooling in found}
         return [self._known[number, block] for block in blocks]
