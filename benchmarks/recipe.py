@@ -1,4 +1,4 @@
-"""The ProCo paper's CIFAR recipe, and the same with logit adjustment alone. It needs a GPU."""
+"""The ProCo paper's CIFAR recipe, and the same with logit adjustment alone. A CPU takes hours."""
 
 import json
 from concurrent.futures import ProcessPoolExecutor
