@@ -46,9 +46,8 @@ def embedded_by(
     else:
         mine = list(encoder.encode(np.asarray, list(pixels[share])))
     matrix = np.empty((len(images), encoder.width), np.float32)
-    for rank, rows in enumerate(engine.gather_objects(mine)):
-        if rows:
-            matrix[rank :: engine.world] = rows
+    for rank, rows in enumerate(engine.gather_objects(np.array(mine, np.float32))):
+        matrix[rank :: engine.world] = rows.reshape(-1, encoder.width)
     return replace(images, matrix=matrix, rows=np.arange(len(images)), widths=encoder.widths)
 
 
