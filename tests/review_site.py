@@ -14,6 +14,7 @@ from shortcuts import train_only
 
 from tailwise.commands.review import served
 from tailwise.config import DataOptions
+from tailwise.data.tables.spreadsheet import write_csv
 from tailwise.labelling.project import Project
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -94,6 +95,14 @@ class Site:
 
     def label(self, item, label, was=None):
         return self.ask("labels", changes=[{"id": item["id"], "label": label, "was": was}])
+
+    def take_an_ant_for_a_cat(self):
+        """Make the run doubt one label, and return that row of its held-out answers."""
+        rows = read_rows(self.run / "held_out.csv")
+        sure = next(row for row in rows if row["label"] == row["predicted"] == "ant")
+        sure |= {"predicted": "cat", "confidence": "0.99", "label_confidence": "0.001"}
+        write_csv(self.run / "held_out.csv", [*sure], rows)
+        return sure
 
     def retrain(self):
         """As a user would in another terminal."""

@@ -268,8 +268,10 @@ def test_a_second_prior_runs_no_backbone_and_processes_share_the_first(
     )
     tailwise.predict(tmp_path / "run", pool, tmp_path / "one.csv", device="cpu")
     assert read_rows(tmp_path / "one.csv") == read_rows(tmp_path / "two.csv")
-    again = tailwise.predict(tmp_path / "run", pool, prior="train", device="cpu")
-    assert again.summary["ok"] == 7
+    again = tailwise.predict(
+        tmp_path / "run", pool, tmp_path / "one.csv", prior="train", device="cpu"
+    )
+    assert again["ok"] == 7
 
 
 @pytest.mark.parametrize(

@@ -148,9 +148,11 @@ def test_the_exported_graph_answers_as_predict_does(spots, pooled, precision, tm
     tailwise.export(pooled[0], tmp_path / "model.onnx", precision=precision)
     paths = sorted(spots.glob("test/*/*"))
     images = np.stack([load_pixels(path, 16).transpose(1, 2, 0) for path in paths])
-    found = open_session(tmp_path / "model.onnx", one_image=False).run(None, {"images": images})[1]
-    expected = tailwise.load(pooled[0], precision=precision, device="cpu").predict_proba(paths)
-    np.testing.assert_allclose(found, expected, atol=0.01)
+    found = open_session(tmp_path / "model.onnx", one_image=False).run(None, {"images": images})
+    model = tailwise.load(pooled[0], precision=precision, device="cpu")
+    predicted = [record["predicted"] for record in model.predict(paths)]
+    assert [model.classes[best] for best in found[0].argmax(1)] == predicted
+    np.testing.assert_allclose(found[1], model.predict_proba(paths), atol=0.01)
 
 
 def test_without_a_store_a_sample_trains_and_every_image_is_scored(

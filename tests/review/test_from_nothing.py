@@ -181,10 +181,7 @@ def test_the_page_follows_folders_that_were_merged(site, tmp_path):
 
 
 def test_the_doubtful_queue_holds_what_the_run_doubts(site):
-    rows = read_rows(site.run / "held_out.csv")
-    sure = next(row for row in rows if row["label"] == row["predicted"] == "ant")
-    sure |= {"predicted": "cat", "confidence": "0.99", "label_confidence": "0.001"}
-    write_csv(site.run / "held_out.csv", [*sure], rows)
+    sure = site.take_an_ant_for_a_cat()
     with site.served():
         doubts = {item["path"]: item["rival"] for item in site.items("doubtful")}
     assert doubts[sure["path"]] == "cat"

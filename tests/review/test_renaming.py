@@ -1,12 +1,10 @@
 """An old name must not come back: from another tab, from the model's answers or from --classes."""
 
-from helpers import read_rows
 from review_browsing import press, reviewing, screen
 from review_site import Site
 
 from tailwise.commands.review import served
 from tailwise.config import DataOptions
-from tailwise.data.tables.spreadsheet import write_csv
 from tailwise.labelling.advisor import Pick
 from tailwise.labelling.project import Project
 from tailwise.review_page.searching import Searching
@@ -47,10 +45,7 @@ def test_the_models_answers_are_renamed_only_by_what_it_has_not_learnt(site):
 
 
 def test_the_runs_doubts_follow_a_renaming(site):
-    rows = read_rows(site.run / "held_out.csv")
-    sure = next(row for row in rows if row["label"] == row["predicted"] == "ant")
-    sure |= {"predicted": "cat", "confidence": "0.99", "label_confidence": "0.001"}
-    write_csv(site.run / "held_out.csv", [*sure], rows)
+    sure = site.take_an_ant_for_a_cat()
     with site.served():
         rename(site, "ant", "Ant")
         rename(site, "cat", "Cat")
