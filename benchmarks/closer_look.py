@@ -16,7 +16,7 @@ from sklearn.model_selection import GroupKFold
 import tailwise
 from benchmarks.common.data import data, spaced
 from benchmarks.common.results import percent, save
-from benchmarks.common.runs import RUNS, cross_validated, remembered, reported, trained
+from benchmarks.common.runs import RUNS, cross_validated, remembered, trained
 from tailwise.answers.records import SUBJECT_FIELDS
 from tailwise.collection.features.extraction import extract
 from tailwise.data.tables.spreadsheet import read_csv, write_csv
@@ -111,8 +111,7 @@ def figures(name, seeds, fold_seeds):
     )
     aside = (chances[empty] > np.quantile(chances[~empty], 1 - MISSED)).mean()
     return [
-        percent([reported(run) for run in runs]),
-        *(percent([cross_validated(run) for run in some]) for some in (runs, true)),
+        percent([cross_validated(a) - cross_validated(b) for a, b in zip(runs, true, strict=True)]),
         percent([with_shuffled_labels(name, training, seed) for seed in range(seeds)]),
         *box_figures(name, rows * fold_seeds, boxes),
         percent(aside),
@@ -125,7 +124,7 @@ def main(*sets: str, seeds: int = 3, fold_seeds: int = 1):
     Args:
         fold_seeds: For the boxes and the empty frames. Each takes five runs.
     """
-    header = ["Data", "Test", "Cross-validated", "By true units", "Shuffled, over chance"]
+    header = ["Data", "Reported, over true units", "Shuffled, over chance"]
     header += ["Box on the animal", "Its share of the frame", "Empty frames set aside"]
     header += ["Time for an image"]
     rows = [[name, *figures(name, seeds, fold_seeds)] for name in sets or ("sites", "cameras")]

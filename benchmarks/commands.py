@@ -1,4 +1,4 @@
-"""The CPU seconds of each command and of each function of a model, on few photos and on many.
+"""The CPU seconds of the main commands and of a model's functions, on few photos and on many.
 
 Their features are stored first, so what is timed is everything but the backbone.
 """

@@ -39,7 +39,8 @@ def figures(name, seeds):
     early = remembered(f"{name}-early", lambda: against_every_view(name, thorough[0]))
     return [
         seeds,
-        *(percent([reported(run) for run in runs]) for runs in (plain, thorough)),
+        percent([reported(run) for run in thorough]),
+        percent([reported(a) - reported(b) for a, b in zip(thorough, plain, strict=True)]),
         ", ".join(one["part"] for one in tried if one["kept"]) or "nothing",
         *([f"{early[0]:.2f}", percent(early[1] - reported(thorough[0]))] if early else ["", ""]),
     ]
@@ -53,5 +54,5 @@ def main(*sets: str, seeds: int = 1):
     rows = []
     for name, _, own in (one.partition(":") for one in sets or ("sites", "cameras")):
         rows.append([name, *figures(name, int(own or seeds))])
-    header = ["Data", "Seeds", "Default", "Thorough", "Kept with seed 0"]
+    header = ["Data", "Seeds", "Thorough", "Gain over the default", "Kept with seed 0"]
     save("thorough", [*header, "Leaving early: times as fast", "Points lost"], rows)
