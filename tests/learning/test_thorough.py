@@ -1,11 +1,13 @@
 """--thorough, with small stand-ins for the networks that it downloads."""
 
 import runpy
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from helpers import read_rows
 from shortcuts import train_only
 from specks import tiny_dinov2, write_specks
@@ -14,6 +16,7 @@ import tailwise
 from tailwise.arrays import softmax
 from tailwise.collection.features.extraction import extract
 from tailwise.config import resolve
+from tailwise.learning import frozen_backbone, torch_encoder
 from tailwise.learning.backbones import siglip
 from tailwise.learning.backbones.catalog import create_backbone
 from tailwise.learning.learners import candidates
@@ -107,3 +110,25 @@ def test_it_follows_learning_from_unlabelled_images(scenes, weak, tmp_path):
     metrics = train_only(scenes, tmp_path / "run", thorough=True, unlabelled=pool, **weak)
     assert metrics["unlabelled"]["images"] == 40
     assert metrics["thorough"]["with"] > metrics["thorough"]["without"]
+
+
+@pytest.fixture
+def encoders_off_the_cpu(monkeypatch):
+    """With no GPU, PyTorch's lazy device stands in. It too refuses tensors from the CPU."""
+    if not (has_gpu := torch.cuda.is_available()):
+        pytest.importorskip("torch._lazy.ts_backend").init()
+        monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
+    device, real = torch.device("cuda" if has_gpu else "lazy"), torch_encoder.best_encoder
+    for module in (candidates, frozen_backbone, torch_encoder):
+        monkeypatch.setattr(module, "best_encoder", lambda a, b, *_: real(a, b, device))
+
+
+def test_its_networks_run_on_a_gpu(scenes, weak, encoders_off_the_cpu, tmp_path):
+    found = train_only(scenes, tmp_path, thorough=True, **weak | {"precision": "float32"})
+    assert found["thorough"]["with"] > found["thorough"]["without"] + 0.05
+    scored = read_rows(tmp_path / "predictions.csv")
+    records = tailwise.load(tmp_path, device="cpu").predict([row["path"] for row in scored])
+    assert (
+        np.mean([a["predicted"] == b["predicted"] for a, b in zip(records, scored, strict=True)])
+        > 0.9
+    )

@@ -6,6 +6,7 @@ ONNX is slow to import, so only the steps that build a graph do it.
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
@@ -144,7 +145,9 @@ def whole_network(readout: Readout, encoder: Encoder | None) -> Network:
     """Return a backbone as a model keeps it. `encoder` gave the features that it was fitted on."""
     from tailwise.learning.graphs.prepared import NoGraph, graph_encoder
 
-    backbone, precision = readout.cpu().backbone, encoder.precision if encoder else "float32"
+    if not readout.backbone.mean.is_cpu:  # a copy, since the encoder may still be at work there
+        readout = deepcopy(readout).cpu()
+    backbone, precision = readout.backbone, encoder.precision if encoder else "float32"
     if not isinstance(encoder, GraphEncoder):
         try:
             encoder = graph_encoder(readout, "float32")
