@@ -11,10 +11,12 @@ import pytest
 from helpers import read_rows
 from PIL import Image
 from shortcuts import train_only
+from sklearn.linear_model import Ridge
 from specks import HEIGHT, SIDE, WIDTH, tiny_dinov2, write_specks
 
 import tailwise
 from tailwise.answers.records import SUBJECT_FIELDS
+from tailwise.arrays import normalize
 from tailwise.collection.image_set import ImageSet
 from tailwise.data.manifest import Entry
 from tailwise.learning.learners import members
@@ -160,6 +162,17 @@ def test_a_long_visit_counts_once_in_its_class_mean():
     visits = np.repeat([0, 1, 2, 3], [40, 2, 4, 4])
     features = (np.eye(4)[visits] + random.normal(0, 0.01, (50, 4))).astype(np.float32)
     entries = [Entry(f"{n}.jpg", "ab"[v // 2], group=str(v)) for n, v in enumerate(visits)]
-    head = weighted_head(ImageSet.of(entries), features, random.random(50))
+    head = weighted_head(ImageSet.of(entries), features, random.random(50), background=1)
     long, short = (head(features)[visits == visit, 0].mean() for visit in (0, 1))
     assert short == pytest.approx(long, rel=0.05)
+
+
+def test_the_background_is_told_from_all_the_other_classes_by_ridge_regression():
+    random = np.random.default_rng(0)
+    labels = np.repeat([0, 1, 2], [30, 10, 10])
+    features = (random.normal(size=(50, 6)) + np.eye(6)[labels]).astype(np.float32)
+    images = ImageSet.of([Entry(f"{n}.jpg", "abc"[y]) for n, y in enumerate(labels)])
+    head = weighted_head(images, features, random.random(50), background=0)
+    points = normalize(head.embed(features))
+    oracle = Ridge(4 * len(points) * points.var(0).mean()).fit(points, labels == 0)
+    assert np.corrcoef(head(features)[:, 0], oracle.predict(points))[0, 1] > 0.9999

@@ -9,7 +9,7 @@ from tailwise.config import Options
 from tailwise.learning.engine import Engine
 from tailwise.learning.learners.candidates import announce, candidates, load
 from tailwise.learning.learners.learner import Learner
-from tailwise.learning.learners.members import held_out_count
+from tailwise.learning.learners.members import held_out_count, likely_background
 from tailwise.learning.learners.thorough import Thorough, trial_sample
 from tailwise.training.splitting import Embedding
 
@@ -31,4 +31,5 @@ def prepare_thorough(
     encoder, training = embedding.encoder, embedding.images.split("train")
     tried = candidates(options, encoder, training)
     announce(tried, encoder, len(trial_sample(training)), len(embedding.images))
-    return partial(Thorough, encoder, [load(one, options, engine.device) for one in tried])
+    loaded = [load(one, options, engine.device) for one in tried]
+    return partial(Thorough, encoder, loaded, likely_background(options, training))

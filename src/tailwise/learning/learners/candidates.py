@@ -1,7 +1,7 @@
 """The costly views that `--thorough` tries, and what it says of them beforehand."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from tailwise.collection.features.encoder import Encoder
 from tailwise.collection.image_set import ImageSet
 from tailwise.config import Options
 from tailwise.learning.backbones import published, siglip
-from tailwise.learning.backbones.readout import Readout
 from tailwise.learning.graphs.prepared import probe_images
 from tailwise.learning.learners.members import usual_side
 from tailwise.learning.torch_encoder import (
@@ -24,8 +23,8 @@ from tailwise.learning.torch_encoder import (
 )
 from tailwise.model.network import Network
 
-LARGER_BACKBONE = "facebook/dinov2-base"
-_DOWNLOADS = {LARGER_BACKBONE: "0.3 GB", siglip.NAME: "1.5 GB"}
+LARGER_BACKBONE = "facebook/dinov2-with-registers-large"
+_DOWNLOADS = {LARGER_BACKBONE: "1.2 GB", siglip.NAME: "1.5 GB"}
 _LARGER_SIZE, _LEAST_DETAIL = 2, 1.25  # times --image-size
 _PROBES = 16
 
@@ -39,22 +38,16 @@ class Candidate(NamedTuple):
     knows_names: bool = False
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(NamedTuple):
     candidate: Candidate
-    readout: Readout
     encoder: Encoder
-
-    def network(self) -> Network:
-        """An int8 graph runs on any machine, so its far larger weights are not kept."""
-        network = network_for(whole_network(self.readout, self.encoder))
-        return replace(network, weights=dict) if network.precision == "int8" else network
+    network: Network
 
 
 def candidates(options: Options, encoder: Encoder, training: ImageSet) -> list[Candidate]:
     found = [Candidate("SigLIP 2", siglip.NAME, Options.image_size, 2.2, knows_names=True)]
     if options.backbone != LARGER_BACKBONE:
-        found.append(Candidate("a larger backbone", LARGER_BACKBONE, options.image_size, 3))
+        found.append(Candidate("a larger backbone", LARGER_BACKBONE, options.image_size, 10))
     if usual_side(encoder, training) > _LEAST_DETAIL * options.image_size:
         size = _LARGER_SIZE * options.image_size
         found.append(Candidate("a larger image size", options.backbone, size, 8, may_crop=False))
@@ -78,7 +71,10 @@ def load(candidate: Candidate, options: Options, device: torch.device) -> Loaded
     own = replace(options, backbone=candidate.backbone, image_size=candidate.image_size)
     readout = usual_readout(siglip.image_tower() if candidate.knows_names else new_backbone(own))
     encoder = best_encoder(readout, options.precision, device).with_tokens_of(())
-    return Loaded(candidate, readout, encoder)
+    network = network_for(whole_network(readout, encoder))
+    if network.precision == "int8":  # that graph runs anywhere, so the far larger weights can go
+        network = replace(network, weights=dict)
+    return Loaded(candidate, encoder, network)
 
 
 def seconds_per_image(encoder: Encoder) -> float:

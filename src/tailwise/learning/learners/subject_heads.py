@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import solve
 
-from tailwise.arrays import ranks_of
+from tailwise.arrays import Floats, Mask, normalize, ranks_of
 from tailwise.collection.features.encoder import BOX_WIDTH, Encoder
 from tailwise.collection.features.extraction import extract_again
 from tailwise.collection.features.store import Features, new_matrix
@@ -19,6 +20,7 @@ from tailwise.model.scorer import Density, Head, HeadSpec, Scorer
 
 _USUAL_BACKGROUND = 0.75  # a quantile of the background's evidence, which counts neither way
 _FULL_EVIDENCE = 2.0  # in standard deviations: beyond this, more evidence adds little
+_RIDGE = 4.0  # in times the mean variance
 
 
 class ViewColumns:
@@ -57,10 +59,13 @@ class SubjectHead:
 
     columns: Callable[[ImageSet], ImageSet]  # the evidence, and the subject's features
     sampled: Callable[[ImageSet], ImageSet]
+    background: int
 
     def fit(self, images: ImageSet, fold: Fold | None = None) -> Fit:
         some = self.columns(self.sampled(images))
-        head = weighted_head(some, some.matrix[:, EVIDENCE_WIDTH:], some.matrix[:, 0])
+        head = weighted_head(
+            some, some.matrix[:, EVIDENCE_WIDTH:], some.matrix[:, 0], self.background
+        )
         return Fit(Scorer(head, Density.uniform(head.spec)), None, embed=self._embed)
 
     def _embed(self, images: ImageSet) -> ImageSet:
@@ -90,7 +95,9 @@ class EvidenceHead:
         return Fit(Scorer(head, Density.uniform(head.spec)), None, embed=self.columns)
 
 
-def weighted_head(images: ImageSet, features: Features, evidence: Features) -> Head:
+def weighted_head(
+    images: ImageSet, features: Features, evidence: Features, background: int
+) -> Head:
     """Return the closed form, with class means that lean towards the images of most evidence.
 
     Each unit of a class counts once, since a long visit shows only one animal in one place.
@@ -102,4 +109,17 @@ def weighted_head(images: ImageSet, features: Features, evidence: Features) -> H
     weights = (weights / np.bincount(visits, weights)[visits]).astype(np.float32)
     # The mean of all images is mostly scenery, which this takes away.
     center, transform = features.mean(0), plain.weights["transform"]
-    return pointed(plain.spec, center, transform, features, labels, weights)
+    hidden = np.empty(features.shape, np.float32)
+    head = pointed(plain.spec, center, transform, features, labels, weights, hidden)
+    # The background is no one thing with a mean. It is known by what it lacks.
+    head.weights["classifier.weight"][background] = _discriminant(hidden, labels == background)
+    return head
+
+
+def _discriminant(hidden: Floats, is_member: Mask) -> Floats:
+    """Return the direction that tells the members from all the others, by ridge regression."""
+    points = normalize(hidden)
+    points -= points.mean(0)
+    scatter = points.T @ points
+    scatter[np.diag_indices_from(scatter)] += _RIDGE * (scatter.diagonal().mean() or 1)
+    return normalize(solve(scatter, points[is_member].sum(0), assume_a="pos"))

@@ -84,8 +84,14 @@ class Thorough:
     """It fits the training images of `images`, or a fold of them. The parts are chosen once."""
 
     def __init__(
-        self, encoder: Encoder, loaded: Sequence[Loaded], first: Learner, images: ImageSet
+        self,
+        encoder: Encoder,
+        loaded: Sequence[Loaded],
+        background: int,
+        first: Learner,
+        images: ImageSet,
     ) -> None:
+        self._background = background
         self._first, self._encoder, self._loaded = CachedLearner(first), encoder, loaded
         self._training, self._val = images.split("train"), images.split("val")
         self._folds, self._trial = list(folds_of(self._training)), trial_sample(self._training)
@@ -200,14 +206,16 @@ class Thorough:
         evidence = ViewColumns(first, slice(1), "Looking closer")
 
         def by_evidence(some: ImageSet) -> Head:
-            return weighted_head(some, some.features(), evidence(some).matrix[:, 0])
+            return weighted_head(
+                some, some.features(), evidence(some).matrix[:, 0], self._background
+            )
 
         def plain(some: ImageSet) -> Head:
             return closed_form(some.features(), some.labels, len(some.classes))
 
         for one in self._loaded:
             name, on_subject = one.candidate.name, bool(finder) and one.candidate.may_crop
-            view = View(name, on_subject, one.encoder.width, one.network())
+            view = View(name, on_subject, one.encoder.width, one.network)
             every = ViewColumns(
                 CascadeEncoder(first, [(view, one.encoder)]), slice(1, 2), f"Trying {name}"
             )
