@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from tailwise.data.images import DECODER_VERSION
+from tailwise.learning.backbones.resnet32 import ResNet32
 from tailwise.learning.hardware import memory_format
 from tailwise.model.network import BackboneSpec
 
@@ -29,6 +30,11 @@ class Backbone(nn.Module):
         if not torch.compiler.is_exporting():
             images = images.contiguous(memory_format=memory_format(images.device))
         return self._run(images).flatten(1).float()
+
+    @property
+    def can_be_replayed(self) -> bool:
+        """Another library's network may choose its path in Python, which a replay would not see."""
+        return isinstance(self.network, ResNet32)
 
     def blank_batch(self) -> Tensor:
         size = self.spec.image_size

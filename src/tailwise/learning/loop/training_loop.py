@@ -15,7 +15,6 @@ from tailwise.config import LearningOptions
 from tailwise.console import progress
 from tailwise.errors import Interrupted, TailwiseError, explain_exhaustion
 from tailwise.learning.backbones.backbone import Backbone
-from tailwise.learning.backbones.resnet32 import ResNet32
 from tailwise.learning.engine import Engine
 from tailwise.learning.loop.journal import Journal
 from tailwise.learning.loop.objective import Objective
@@ -55,9 +54,8 @@ class Trainer:
         self._optimizer = Optimizer([p for p in model.parameters() if p.requires_grad], options)
         self._has_backbone = isinstance(model.encoder, Backbone)
         self._gradients: Callable[..., Any] = self._differentiate
-        # Another library's network may choose its path in Python, which a replay would not see.
-        is_ours = isinstance(getattr(model.encoder, "network", None), ResNet32)
-        if is_ours and engine.device.type == "cuda" and engine.world == 1:
+        can_replay = isinstance(model.encoder, Backbone) and model.encoder.can_be_replayed
+        if can_replay and engine.device.type == "cuda" and engine.world == 1:
             self._gradients = Replayed(self._differentiate, engine.device)
         self._step = 0
         self._totals: dict[str, Tensor] = {}  # of the epoch so far
