@@ -165,9 +165,13 @@ class _TokenSource:
     def __init__(self, tokens: PatchTokens, blocks: list[int], images: ImageSet) -> None:
         self.labels, self._places = torch.from_numpy(images.labels), tokens.places(images)
         self._tokens, self._blocks = tokens, blocks
+        shape = min(BATCH, len(images)), len(blocks), *tokens.shape(blocks[0])
+        self._views = torch.empty(shape, dtype=quickest_float())
 
     def load(self, batches: Iterable[Batch]) -> Iterator[Tensor]:
+        """Each batch overwrites the last, since new memory takes longer than the copying."""
         for batch in batches:
             places = self._places[batch.rows.numpy()]
-            views = torch.stack([self._tokens.rounded(block, places) for block in self._blocks], 1)
-            yield views.to(quickest_float())
+            for view, block in enumerate(self._blocks):
+                self._views[:, view] = self._tokens.rounded(block, places)
+            yield self._views
