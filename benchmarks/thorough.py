@@ -9,13 +9,19 @@ import tailwise
 from benchmarks.closer_look import TIMED, cpu_seconds
 from benchmarks.common.data import labelled, spaced
 from benchmarks.common.results import percent, save
-from benchmarks.common.runs import balanced_accuracy, remembered, reported, trained
+from benchmarks.common.runs import balanced_accuracy, remembered, reported, score_on, trained
 from tailwise.prediction.predictor import Predictor
+
+MOST_SCORED = 2000
+
+
+def scored_paths(name):
+    return spaced(labelled(name).glob("test/*/*"), MOST_SCORED)
 
 
 def against_every_view(name, run):
     """The model's speed over that of one that always takes all its views, and that one's score."""
-    usual, paths = tailwise.load(run), sorted(labelled(name).glob("test/*/*"))
+    usual, paths = tailwise.load(run), scored_paths(name)
     if not (second := usual.model.scorer.second):
         return None
     never_sure = replace(second, weights=second.weights | {"sure": np.array(2, np.float32)})
@@ -37,12 +43,13 @@ def figures(name, seeds):
     )
     tried = json.loads((thorough[0] / "metrics.json").read_text())["thorough"]["tried"]
     early = remembered(f"{name}-early", lambda: against_every_view(name, thorough[0]))
+    lost = early and percent(early[1] - score_on(thorough[0], scored_paths(name)))
     return [
         seeds,
         percent([reported(run) for run in thorough]),
         percent([reported(a) - reported(b) for a, b in zip(thorough, plain, strict=True)]),
         ", ".join(one["part"] for one in tried if one["kept"]) or "nothing",
-        *([f"{early[0]:.2f}", percent(early[1] - reported(thorough[0]))] if early else ["", ""]),
+        *([f"{early[0]:.2f}", lost] if early else ["", ""]),
     ]
 
 

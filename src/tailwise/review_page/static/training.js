@@ -46,7 +46,7 @@ function start() {
 
 function tryHarder(command) {
   const onchange = ({ target }) => fill(dialog.querySelector("pre"), command, target.checked && " --thorough");
-  const cost = "It takes about ten times as long, now and at later retrains, and downloads up to 1.8 GB once.";
+  const cost = "It takes about ten times as long, now and at later retrains, and downloads up to 2.7 GB once.";
   return make(
     "label",
     make("input", { type: "checkbox", onchange }),
