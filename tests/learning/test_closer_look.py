@@ -162,7 +162,7 @@ def test_a_long_visit_counts_once_in_its_class_mean():
     visits = np.repeat([0, 1, 2, 3], [40, 2, 4, 4])
     features = (np.eye(4)[visits] + random.normal(0, 0.01, (50, 4))).astype(np.float32)
     entries = [Entry(f"{n}.jpg", "ab"[v // 2], group=str(v)) for n, v in enumerate(visits)]
-    head = weighted_head(ImageSet.of(entries), features, random.random(50), background=1)
+    head = weighted_head(ImageSet.of(entries), features, random.random(50), background=None)
     long, short = (head(features)[visits == visit, 0].mean() for visit in (0, 1))
     assert short == pytest.approx(long, rel=0.05)
 

@@ -9,7 +9,7 @@ from tailwise.config import Options
 from tailwise.learning.engine import Engine
 from tailwise.learning.learners.candidates import announce, candidates, load
 from tailwise.learning.learners.learner import Learner
-from tailwise.learning.learners.members import held_out_count, likely_background
+from tailwise.learning.learners.members import background_number, held_out_count
 from tailwise.learning.learners.thorough import Thorough, trial_sample
 from tailwise.training.splitting import Embedding
 
@@ -32,4 +32,4 @@ def prepare_thorough(
     tried = candidates(options, encoder, training)
     announce(tried, encoder, len(trial_sample(training)), len(embedding.images))
     loaded = [load(one, options, engine.device) for one in tried]
-    return partial(Thorough, encoder, loaded, likely_background(options, training))
+    return partial(Thorough, encoder, loaded, background_number(options, training))

@@ -27,6 +27,7 @@ LARGER_BACKBONE = "facebook/dinov2-with-registers-large"
 _DOWNLOADS = {LARGER_BACKBONE: "1.2 GB", siglip.NAME: "1.5 GB"}
 _LARGER_SIZE, _LEAST_DETAIL = 2, 1.25  # times --image-size
 _PROBES = 16
+_PREPARING = 300  # a network takes about as long to prepare as so many images take it
 
 
 class Candidate(NamedTuple):
@@ -58,7 +59,7 @@ def announce(tried: list[Candidate], encoder: Encoder, sampled: int, images: int
     """Say what will be downloaded, and how long the trial and then the rest may take."""
     wanted = [f"{c.backbone} ({_DOWNLOADS[c.backbone]})" for c in tried if _must_download(c)]
     each = seconds_per_image(encoder) * sum(candidate.usual_cost for candidate in tried) / 60
-    least, most = (max(1, round(count * each)) for count in (sampled, images))
+    least, most = (max(1, round((_PREPARING + count) * each)) for count in (sampled, images))
     console.note(
         f"--thorough will try {console.listed([candidate.name for candidate in tried])}. "
         f"It downloads {console.listed(wanted) or 'nothing'}, and takes about "

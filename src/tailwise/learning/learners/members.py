@@ -61,10 +61,9 @@ def held_out_count(images: ImageSet) -> int:
     return folded or len(images.split("val"))
 
 
-def likely_background(options: Options, images: ImageSet) -> int:
-    """With no class for nothing, the commonest is the likeliest to be one, such as `good`."""
+def background_number(options: Options, images: ImageSet) -> int | None:
     named = background_among(images.classes, options.background)
-    return images.classes.index(named) if named else int(images.split("train").counts.argmax())
+    return images.classes.index(named) if named else None
 
 
 class Members:
@@ -73,10 +72,8 @@ class Members:
     def __init__(self, encoder: Encoder, images: ImageSet, options: Options) -> None:
         self.tokens, self.images = PatchTokens(encoder, images), images
         self.finder: Finder | None = None
-        named = background_among(images.classes, options.background)
-        self.background = images.classes.index(named) if named else None
-        most_share = 1 if options.thorough else _SECOND_LOOKS
-        learners = self._closer_look(encoder, likely_background(options, images), most_share)
+        self.background = background_number(options, images)
+        learners = self._closer_look(encoder, 1 if options.thorough else _SECOND_LOOKS)
         self.learners = {member: CachedLearner(learner) for member, learner in learners.items()}
         self._pool_under(options)
 
@@ -100,18 +97,19 @@ class Members:
         pooled = self.tokens.pooled(images, poolings, width)
         return self._subjects(images).beside(pooled) if closer else pooled
 
-    def _closer_look(
-        self, encoder: Encoder, background: int, most_share: float
-    ) -> dict[Member, Learner]:
+    def _closer_look(self, encoder: Encoder, most_share: float) -> dict[Member, Learner]:
         training = self.tokens.sampled(self.images.split("train"))
         if not _has_more_to_see(encoder, training):
             return {}
+        # With no class for nothing, the commonest is the likeliest to be one, such as `good`.
+        commonest = int(self.images.split("train").counts.argmax())
+        background = commonest if self.background is None else self.background
         self.finder = learn_finder(encoder, self.tokens, training, background, most_share)
         closer = CloserEncoder(encoder, self.finder)
         self._subjects = ViewColumns(closer, slice(len(CLOSER)), "Looking closer")
         learners: dict[Member, Learner] = {
             EVIDENCE: EvidenceHead(self._subjects, self.tokens.sampled, background),
-            SUBJECT: SubjectHead(self._subjects, self.tokens.sampled, background),
+            SUBJECT: SubjectHead(self._subjects, self.tokens.sampled, self.background),
         }
         if not _is_promising([*learners.values()], training):
             return {}

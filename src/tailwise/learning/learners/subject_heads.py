@@ -59,7 +59,7 @@ class SubjectHead:
 
     columns: Callable[[ImageSet], ImageSet]  # the evidence, and the subject's features
     sampled: Callable[[ImageSet], ImageSet]
-    background: int
+    background: int | None
 
     def fit(self, images: ImageSet, fold: Fold | None = None) -> Fit:
         some = self.columns(self.sampled(images))
@@ -96,7 +96,7 @@ class EvidenceHead:
 
 
 def weighted_head(
-    images: ImageSet, features: Features, evidence: Features, background: int
+    images: ImageSet, features: Features, evidence: Features, background: int | None
 ) -> Head:
     """Return the closed form, with class means that lean towards the images of most evidence.
 
@@ -111,8 +111,9 @@ def weighted_head(
     center, transform = features.mean(0), plain.weights["transform"]
     hidden = np.empty(features.shape, np.float32)
     head = pointed(plain.spec, center, transform, features, labels, weights, hidden)
-    # The background is no one thing with a mean. It is known by what it lacks.
-    head.weights["classifier.weight"][background] = _discriminant(hidden, labels == background)
+    if background is not None:  # it is no one thing with a mean, and is known by what it lacks
+        direction = _discriminant(hidden, labels == background)
+        head.weights["classifier.weight"][background] = direction
     return head
 
 

@@ -87,7 +87,7 @@ class Thorough:
         self,
         encoder: Encoder,
         loaded: Sequence[Loaded],
-        background: int,
+        background: int | None,
         first: Learner,
         images: ImageSet,
     ) -> None:
