@@ -9,28 +9,28 @@ import tailwise
 from benchmarks.closer_look import TIMED, cpu_seconds
 from benchmarks.common.data import labelled, spaced
 from benchmarks.common.results import percent, save
-from benchmarks.common.runs import balanced_accuracy, remembered, reported, score_on, trained
+from benchmarks.common.runs import balanced_accuracy, remembered, reported, trained
 from tailwise.prediction.predictor import Predictor
 
 MOST_SCORED = 2000
 
 
-def scored_paths(name):
-    return spaced(labelled(name).glob("test/*/*"), MOST_SCORED)
-
-
 def against_every_view(name, run):
-    """The model's speed over that of one that always takes all its views, and that one's score."""
-    usual, paths = tailwise.load(run), scored_paths(name)
+    """The model's speed over that of one that always takes all its views, and the score lost."""
+    usual, paths = tailwise.load(run), spaced(labelled(name).glob("test/*/*"), MOST_SCORED)
     if not (second := usual.model.scorer.second):
         return None
     never_sure = replace(second, weights=second.weights | {"sure": np.array(2, np.float32)})
     scorer = replace(usual.model.scorer, second=never_sure)
     always = Predictor(replace(usual.model, scorer=scorer), None, "cpu")
-    answers = [record["predicted"] for record in always.predict(paths)]
+    labels = [path.parent.name for path in paths]
+    full, early = (
+        balanced_accuracy(labels, [record["predicted"] for record in model.predict(paths)])
+        for model in (always, usual)
+    )
     natural = spaced(paths, TIMED)
     speed = cpu_seconds(always.encoder, natural) / cpu_seconds(usual.encoder, natural)
-    return speed, balanced_accuracy([path.parent.name for path in paths], answers)
+    return speed, full - early
 
 
 def figures(name, seeds):
@@ -42,14 +42,13 @@ def figures(name, seeds):
         for title, options in (("closer", {}), ("thorough", {"thorough": True}))
     )
     tried = json.loads((thorough[0] / "metrics.json").read_text())["thorough"]["tried"]
-    early = remembered(f"{name}-early", lambda: against_every_view(name, thorough[0]))
-    lost = early and percent(early[1] - score_on(thorough[0], scored_paths(name)))
+    early = remembered(f"{name}-leaving-early", lambda: against_every_view(name, thorough[0]))
     return [
         seeds,
         percent([reported(run) for run in thorough]),
         percent([reported(a) - reported(b) for a, b in zip(thorough, plain, strict=True)]),
         ", ".join(one["part"] for one in tried if one["kept"]) or "nothing",
-        *([f"{early[0]:.2f}", lost] if early else ["", ""]),
+        *([f"{early[0]:.2f}", percent(early[1])] if early else ["", ""]),
     ]
 
 
